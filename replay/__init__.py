@@ -1,0 +1,6 @@
+"""Out-of-graph replay in NumPy. Nothing here imports TensorFlow."""
+
+from tfagents_lite.replay.buffer import Batch, ReplayBuffer
+from tfagents_lite.replay.samplers import PrioritizedSampler, UniformSampler
+
+__all__ = ["Batch", "PrioritizedSampler", "ReplayBuffer", "UniformSampler"]

@@ -1,0 +1,125 @@
+"""The replay that agents use: storage, a sampler, and the reader of n-step batches."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+import gin
+import numpy as np
+from numpy.typing import ArrayLike
+
+from tfagents_lite import errors, specs
+from tfagents_lite.replay import gather
+from tfagents_lite.replay.samplers import UniformSampler
+from tfagents_lite.replay.storage import Storage
+
+
+class Batch(NamedTuple):
+    """Sampled transitions. Every array has the batch axis first."""
+
+    observation: specs.Nest  # Stacked, as the actor saw it.
+    action: specs.Nest
+    reward: np.ndarray  # Discounted sum over the k <= n steps that follow.
+    discount: np.ndarray  # gamma ** k, or 0 if the episode terminated.
+    next_observation: specs.Nest  # The stack k steps later.
+    weight: np.ndarray  # Importance weights.
+    key: np.ndarray  # For `set_priorities`.
+    extras: dict[str, np.ndarray]
+
+
+@gin.configurable
+class ReplayBuffer:
+    """N-step replay for a batch of environments.
+
+    Args:
+        capacity: In frames, shared equally by the environments. An episode's last
+            observation takes a frame of its own.
+        extras: An example array for each extra field that `add` will be given.
+        sampler: `UniformSampler`, `PrioritizedSampler` or a class like them.
+    """
+
+    def __init__(
+        self,
+        spec: specs.EnvSpec,
+        capacity: int,
+        num_envs: int = 1,
+        update_horizon: int = 1,
+        gamma: float = 0.99,
+        sampler: Callable[..., UniformSampler] = UniformSampler,
+        extras: Mapping[str, np.ndarray] | None = None,
+        seed: int | None = None,
+    ) -> None:
+        errors.check_integers(1, capacity=capacity, update_horizon=update_horizon)
+        errors.check_numbers(0, 1, gamma=gamma)
+        self._spec, self._gamma = spec, gamma
+        self._offsets = np.arange(update_horizon) * num_envs
+        self._rng = np.random.default_rng(seed)
+        self.storage = Storage(spec, capacity, num_envs, extras or {})
+        self.sampler = sampler(self.storage, self._rng)
+
+    def __len__(self) -> int:
+        """Returns how many steps can be sampled."""
+        return int(np.count_nonzero(self.storage.is_step))
+
+    def add(self, step: specs.Step, extras: Mapping[str, Any] | None = None) -> None:
+        """Stores a step. One that is `first` truncates any episode left open."""
+        self.sampler.added(*self.storage.add(step, extras or {}))
+
+    def sample(self, batch_size: int, step: int = 0, total_steps: int = 1) -> Batch:
+        """Draws with replacement. The steps matter only to a sampler's schedule."""
+        if not self.storage.counts.any():
+            raise ValueError("Cannot sample from an empty replay.")
+        rows, weight = self.sampler.sample(batch_size, step, total_steps)
+        return self.read(rows)._replace(weight=weight)
+
+    def read(self, rows: np.ndarray) -> Batch:
+        """Returns the transitions that start at `rows`, which must hold steps."""
+        storage = self.storage
+        ahead = storage.rows(rows[:, None] + self._offsets)
+        included = np.logical_and.accumulate(storage.is_step[ahead], axis=1)
+        lengths = included.sum(axis=1)
+        terminated = (storage.terminated[ahead] & included).any(axis=1)
+        reward = gather.discounted_sums(storage.reward[ahead], included, self._gamma)
+        return Batch(
+            observation=self._stacks(rows),
+            action=specs.take(storage.action, rows),
+            reward=reward.astype(np.float32),
+            discount=np.where(terminated, 0, self._gamma**lengths).astype(np.float32),
+            next_observation=self._stacks(
+                storage.rows(rows + lengths * storage.num_envs)
+            ),
+            weight=np.ones(len(rows), np.float32),
+            key=storage.keys(rows),
+            extras={name: column[rows] for name, column in storage.extras.items()},
+        )
+
+    def set_priorities(self, keys: np.ndarray, priorities: ArrayLike) -> None:
+        """Sets priorities, before any exponent. Steps overwritten since are skipped."""
+        rows = self.storage.rows(keys)
+        live = (self.storage.keys(rows) == keys) & self.storage.is_step[rows]
+        self.sampler.set_priorities(
+            rows[live], np.asarray(priorities, np.float64)[live]
+        )
+
+    def state(self) -> dict[str, Any]:
+        """Returns all but the storage's columns, which are saved in increments."""
+        return {
+            "storage": self.storage.state(),
+            "sampler": self.sampler.state(),
+            "rng": self._rng.bit_generator.state,
+        }
+
+    def restore(self, state: dict[str, Any]) -> None:
+        self.storage.restore(state["storage"])
+        self.sampler.restore(state["sampler"])
+        self._rng.bit_generator.state = state["rng"]
+
+    def _stacks(self, rows: np.ndarray) -> specs.Nest:
+        storage = self.storage
+        if self._spec.stack_size == 1:
+            return specs.take(storage.observation, rows)
+        distances, before = gather.history(storage.age[rows], self._spec.stack_size)
+        sources = storage.rows(rows[:, None] - distances * storage.num_envs)
+        blank = before if self._spec.fill_behavior == "zeros" else None
+        return specs.map_nest(
+            lambda frames: gather.stacks(frames, sources, blank), storage.observation
+        )

@@ -1,0 +1,93 @@
+"""Chooses which stored steps go into a batch."""
+
+from typing import Any
+
+import gin
+import numpy as np
+
+from tfagents_lite import errors, schedules
+from tfagents_lite.replay.storage import Storage
+from tfagents_lite.replay.sum_tree import SumTree
+
+
+class UniformSampler:
+    """Draws every stored step equally often. It is also the interface of a sampler."""
+
+    uses_priorities = False
+
+    def __init__(self, storage: Storage, rng: np.random.Generator) -> None:
+        self._storage, self._rng = storage, rng
+
+    def added(self, rows: np.ndarray, dropped: list[np.ndarray]) -> None:
+        """Takes note of what `Storage.add` did."""
+
+    def sample(
+        self, batch_size: int, step: int, total_steps: int
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Returns rows and their importance weights. The steps are for schedules."""
+        storage, filled = self._storage, self._storage.filled
+        rows = self._rng.integers(filled, size=batch_size)
+        while (misses := np.flatnonzero(~storage.is_step[rows])).size:
+            rows[misses] = self._rng.integers(filled, size=misses.size)
+        return rows, np.ones(batch_size, np.float32)
+
+    def set_priorities(self, rows: np.ndarray, priorities: np.ndarray) -> None:
+        """Records new priorities for rows that hold steps."""
+
+    def state(self) -> dict[str, Any]:
+        return {}
+
+    def restore(self, state: dict[str, Any]) -> None:
+        pass
+
+
+@gin.configurable(denylist=["storage", "rng"])
+class PrioritizedSampler(UniformSampler):
+    """Stratified proportional prioritisation (arXiv:1511.05952), with Dopamine's defaults.
+
+    A step is drawn in proportion to `(priority + 1e-10) ** priority_exponent`, and a new one
+    enters with the largest weight so far. Importance weights are the probabilities to the
+    power of `-importance_exponent`, divided by the largest in the batch.
+    """
+
+    uses_priorities = True
+
+    def __init__(
+        self,
+        storage: Storage,
+        rng: np.random.Generator,
+        priority_exponent: float = 0.5,
+        importance_exponent: schedules.Schedule = 0.5,
+    ) -> None:
+        super().__init__(storage, rng)
+        errors.check_numbers(0, priority_exponent=priority_exponent)
+        schedules.check(importance_exponent=importance_exponent)
+        self._priority_exponent = priority_exponent
+        self._importance_exponent = importance_exponent
+        self._tree = SumTree(storage.size, rng)
+
+    def added(self, rows: np.ndarray, dropped: list[np.ndarray]) -> None:
+        changed = np.concatenate([rows, *dropped])
+        largest = self._tree.max_recorded_priority
+        self._tree.set(changed, self._storage.is_step[changed] * largest)
+
+    def sample(
+        self, batch_size: int, step: int, total_steps: int
+    ) -> tuple[np.ndarray, np.ndarray]:
+        rows = self._tree.stratified_sample(batch_size)
+        masses = self._tree.get(rows)
+        exponent = schedules.value_at(self._importance_exponent, step, total_steps)
+        return rows, ((masses.min() / masses) ** exponent).astype(np.float32)
+
+    def set_priorities(self, rows: np.ndarray, priorities: np.ndarray) -> None:
+        if (priorities < 0).any():
+            raise ValueError(
+                f"A priority must not be negative: got {priorities.min()}."
+            )
+        self._tree.set(rows, (priorities + 1e-10) ** self._priority_exponent)
+
+    def state(self) -> dict[str, Any]:
+        return self._tree.state()
+
+    def restore(self, state: dict[str, Any]) -> None:
+        self._tree.restore(state)

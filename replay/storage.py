@@ -1,0 +1,146 @@
+"""Rings of rows, one ring for each environment, that hold every frame once."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from tfagents_lite import errors, specs
+
+
+class Storage:
+    """Columns of `num_envs * ring_size` rows.
+
+    A row holds an observation and, once an action has been taken from it, that step. So an
+    episode's last observation, and the newest one, are rows that hold no step; a walk
+    forward stops there and never leaves its episode.
+
+    A row's *key* is `count * num_envs + env`, where `count` rows of that environment came
+    before it. Keys never repeat, and the next row of a ring is `num_envs` keys on.
+
+    Attributes:
+        columns: Every stored array by name, nests flattened.
+        counts: How many rows each environment has ever written.
+        is_step: Which rows hold a step whose whole stack is still stored.
+    """
+
+    def __init__(
+        self,
+        spec: specs.EnvSpec,
+        capacity: int,
+        num_envs: int,
+        extras: Mapping[str, np.ndarray],
+    ) -> None:
+        self.num_envs, self.ring_size = num_envs, capacity // num_envs
+        if self.ring_size <= spec.stack_size:
+            raise errors.UserError(
+                f"A replay capacity of {capacity} is too small: {num_envs} environment(s) "
+                f"with stacks of {spec.stack_size} need {num_envs * (spec.stack_size + 1)}."
+            )
+        self._stack_size = spec.stack_size
+        # Zeroed pages cost no memory until they are written.
+        size = self.size = self.ring_size * num_envs
+        self.observation = specs.zeros(spec.observation_space, size)
+        self.action = specs.zeros(spec.action_space, size)
+        self.extras = {
+            k: np.zeros((size, *v.shape), v.dtype) for k, v in extras.items()
+        }
+        self.reward = np.zeros(size, np.float32)
+        self.terminated = np.zeros(size, bool)
+        self.age = np.zeros(size, np.int32)  # Steps since the episode began.
+        self.is_step = np.zeros(size, bool)
+        self.counts = np.zeros(num_envs, np.int64)
+        self.columns = {
+            **specs.named_leaves("observation", self.observation),
+            **specs.named_leaves("action", self.action),
+            **specs.named_leaves("extras", self.extras),
+            "reward": self.reward,
+            "terminated": self.terminated,
+            "age": self.age,
+        }
+        self.row_bytes = sum(column[:1].nbytes for column in self.columns.values())
+        self._envs = np.arange(num_envs)
+        self._needs_first = np.ones(num_envs, bool)
+
+    @property
+    def filled(self) -> int:
+        """No row from this one on has been written."""
+        return min(self.size, int(self.counts.max()) * self.num_envs)
+
+    def rows(self, keys: np.ndarray) -> np.ndarray:
+        """Returns where keys are stored. Rings are interleaved, so they fill together."""
+        return keys % self.size
+
+    def keys(self, rows: np.ndarray) -> np.ndarray:
+        """Returns the keys that written rows hold now."""
+        newest = self._newest_keys()[rows % self.num_envs]
+        return newest - (newest - rows) % self.size
+
+    def add(
+        self, step: specs.Step, extras: Mapping[str, Any]
+    ) -> tuple[np.ndarray, list[np.ndarray]]:
+        """Stores a step. Returns its rows, and the rows that no longer hold a step."""
+        if extras.keys() != self.extras.keys():
+            raise ValueError(
+                f"Expected extras {list(self.extras)}, not {list(extras)}."
+            )
+        first = step.first | self._needs_first
+        dropped = []
+        if first.any():
+            frames = specs.take(step.observation, first)
+            dropped.append(self._append(self._envs[first], frames, 0))
+        rows = self.rows(self._newest_keys())
+        _write(self.action, rows, step.action)
+        for name, column in self.extras.items():
+            column[rows] = extras[name]
+        self.reward[rows], self.terminated[rows] = step.reward, step.terminated
+        self.is_step[rows] = True
+        dropped.append(
+            self._append(self._envs, step.next_observation, self.age[rows] + 1)
+        )
+        self._needs_first = step.terminated | step.truncated
+        return rows, dropped
+
+    def keys_since(self, counts: np.ndarray) -> np.ndarray:
+        """Returns the stored keys whose `columns` changed since `counts`, in order."""
+        starts = np.maximum(counts - 1, self.counts - self.ring_size).clip(min=0)
+        rings = [np.arange(a, b) for a, b in zip(starts, self.counts)]
+        return np.sort(
+            np.concatenate([r * self.num_envs + i for i, r in enumerate(rings)])
+        )
+
+    def state(self) -> dict[str, Any]:
+        """Returns all that is not in `columns`."""
+        return {
+            "counts": self.counts.copy(),
+            "is_step": np.packbits(self.is_step[: self.filled]),
+            "needs_first": self._needs_first,
+        }
+
+    def restore(self, state: dict[str, Any]) -> None:
+        self.counts[:] = state["counts"]
+        self.is_step[: self.filled] = np.unpackbits(state["is_step"], count=self.filled)
+        self._needs_first = state["needs_first"]
+
+    def _newest_keys(self) -> np.ndarray:
+        return (self.counts - 1) * self.num_envs + self._envs
+
+    def _append(
+        self, envs: np.ndarray, observation: specs.Nest, age: Any
+    ) -> np.ndarray:
+        """Writes observations over the oldest rows, and returns the rows that this spoils."""
+        keys = self.counts[envs] * self.num_envs + envs
+        # The overwritten row itself, and those after it whose stacks reached back to it.
+        distances = np.arange(self._stack_size)
+        nearby = self.rows(keys[:, None] + distances * self.num_envs)
+        spoiled = nearby[self.age[nearby] >= distances]
+        self.is_step[spoiled] = False
+        _write(self.observation, nearby[:, 0], observation)
+        self.age[nearby[:, 0]] = age
+        self.counts[envs] += 1
+        return spoiled
+
+
+def _write(columns: specs.Nest, rows: np.ndarray, values: specs.Nest) -> None:
+    for column, value in zip(specs.leaves(columns), specs.leaves(values), strict=True):
+        column[rows] = value

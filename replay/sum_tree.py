@@ -1,0 +1,103 @@
+"""A sum tree that is updated and searched a batch at a time."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+_FAN_OUT = 32  # NumPy pays per call, so a wide, shallow tree beats a binary one.
+_MAX_PENDING = 1024
+
+
+class SumTree:
+    """Non-negative float64 weights, searched as their cumulative sum would be.
+
+    Parents are always recomputed from their children, so rounding errors never build up
+    and the tree is a function of its leaves alone.
+    """
+
+    def __init__(self, capacity: int, rng: np.random.Generator | None = None) -> None:
+        if capacity < 1:
+            raise ValueError(f"A sum tree's capacity must be positive, not {capacity}.")
+        self.max_recorded_priority = 1.0
+        self._rng = rng or np.random.default_rng()
+        self._levels: list[
+            np.ndarray
+        ] = []  # Leaves first; each is [parents, _FAN_OUT].
+        size = capacity
+        while not self._levels or size > 1:
+            size = -(-size // _FAN_OUT)
+            self._levels.append(np.zeros((size, _FAN_OUT)))
+        self._leaves = self._levels[0].reshape(-1)[:capacity]
+        self._pending: list[np.ndarray] = []  # Leaves whose parents are out of date.
+
+    def get(self, node_index: ArrayLike) -> np.ndarray:
+        return self._leaves[np.asarray(node_index)]
+
+    def set(self, node_index: ArrayLike, value: ArrayLike) -> None:
+        """Sets one weight or many. Of repeated indices, the last wins."""
+        values = np.asarray(value, np.float64)
+        largest = float(values.max(initial=0))
+        if not (values.min(initial=0) >= 0 and largest < np.inf):
+            bad = values[~((values >= 0) & (values < np.inf))][0]
+            raise ValueError(f"A priority must be finite and non-negative, not {bad}.")
+        indices = np.array(node_index)
+        self._leaves[indices] = values
+        self.max_recorded_priority = max(self.max_recorded_priority, largest)
+        self._pending.append(indices.reshape(-1) % len(self._leaves))
+        if len(self._pending) > _MAX_PENDING:
+            self._refresh()
+
+    def total(self) -> float:
+        self._refresh()
+        return float(self._levels[-1].sum())
+
+    def find(self, masses: ArrayLike) -> np.ndarray:
+        """Returns, for each mass in [0, total), the leaf whose interval holds it."""
+        self._refresh()
+        remaining = np.array(masses, np.float64)
+        nodes, rows = np.zeros(len(remaining), np.int64), np.arange(len(remaining))
+        edges = np.zeros((len(remaining), _FAN_OUT + 1))
+        for level in reversed(self._levels):
+            np.cumsum(level[nodes], axis=1, out=edges[:, 1:])
+            # Rounding must not carry a mass past the last child that has any weight.
+            remaining = np.minimum(remaining, np.nextafter(edges[:, -1], 0))
+            child = (edges[:, 1:] > remaining[:, None]).argmax(axis=1)
+            remaining -= edges[rows, child]
+            nodes = nodes * _FAN_OUT + child
+        return nodes
+
+    def sample(self, query_value: float | None = None) -> int:
+        """Returns the leaf at a fraction of the total weight, by default a random one."""
+        fraction = self._rng.random() if query_value is None else query_value
+        if not 0 <= fraction <= 1:
+            raise ValueError(f"query_value must be in [0, 1], not {query_value}.")
+        return int(self.find([fraction * self._nonzero_total()])[0])
+
+    def stratified_sample(self, batch_size: int) -> np.ndarray:
+        """Draws one leaf from each of `batch_size` equal slices of the total weight."""
+        fractions = (np.arange(batch_size) + self._rng.random(batch_size)) / batch_size
+        return self.find(fractions * self._nonzero_total())
+
+    def state(self) -> dict[str, ArrayLike]:
+        leaves = self._leaves[: np.flatnonzero(self._leaves).max(initial=-1) + 1]
+        return {"leaves": leaves.copy(), "max": self.max_recorded_priority}
+
+    def restore(self, state: dict[str, np.ndarray]) -> None:
+        used = len(state["leaves"])
+        self._leaves[:used], self._leaves[used:] = state["leaves"], 0
+        self._pending = [np.arange(0, len(self._leaves), _FAN_OUT)]
+        self.max_recorded_priority = float(state["max"])
+
+    def _nonzero_total(self) -> float:
+        if (total := self.total()) == 0:
+            raise ValueError(
+                "Cannot sample from an empty sum tree: every priority is 0."
+            )
+        return total
+
+    def _refresh(self) -> None:
+        if not self._pending:
+            return
+        nodes, self._pending = np.concatenate(self._pending), []
+        for level, parents in zip(self._levels, self._levels[1:]):
+            nodes = nodes // _FAN_OUT
+            parents.reshape(-1)[nodes] = level[nodes].sum(axis=1)

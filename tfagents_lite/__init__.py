@@ -1,0 +1,33 @@
+"""Reinforcement learning for TensorFlow 2 and Keras 3.
+
+Importing this package does not import TensorFlow; using one of its names does.
+"""
+
+import importlib
+from typing import Any
+
+import gymnasium
+
+__all__ = ["Callback", "UserError", "evaluate", "load", "train"]
+
+_HOMES = {
+    "Callback": "experiment.callbacks",
+    "UserError": "errors",
+    "evaluate": "commands.evaluate",
+    "load": "commands.load",
+    "train": "commands.train",
+}
+
+gymnasium.register(
+    "tfagents_lite/CartPoleNoVel-v1",
+    entry_point="tfagents_lite.envs.tasks:CartPoleNoVelocity",
+    max_episode_steps=500,
+    reward_threshold=475.0,
+)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    importlib.import_module(f"{__name__}.startup").import_tensorflow()
+    return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)

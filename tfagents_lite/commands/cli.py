@@ -1,0 +1,170 @@
+"""The command line. It imports TensorFlow only once a command needs it."""
+
+import dataclasses
+import importlib
+import json
+import os
+import re
+import sys
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from absl import flags
+
+from tfagents_lite import errors, presets, startup
+
+_FLAGS: dict[str, tuple[Callable[..., Any], str]] = {
+    "base_dir": (flags.DEFINE_string, "The run's folder."),
+    "gin_files": (flags.DEFINE_multi_string, "A gin file or a preset. Later ones win."),
+    "gin_bindings": (
+        flags.DEFINE_multi_string,
+        "A binding, as in 'DQNAgent.gamma=0.9'.",
+    ),
+    "env": (
+        flags.DEFINE_string,
+        "A Gymnasium id, as in ALE/Pong-v5 or my_module:MyEnv-v0.",
+    ),
+    "steps": (
+        flags.DEFINE_integer,
+        "Agent steps to train for, summed over environments.",
+    ),
+    "seed": (flags.DEFINE_integer, "Fixes every random choice (default 0)."),
+    "episodes": (flags.DEFINE_integer, "How many episodes to play."),
+    "checkpoint": (
+        flags.DEFINE_string,
+        "Which weights: last (default), best or a step.",
+    ),
+    "video": (
+        flags.DEFINE_string,
+        "A .gif or .mp4 file to write, instead of a window.",
+    ),
+    "dataset": (flags.DEFINE_string, "A new Minari dataset's id, or a folder for it."),
+    "out": (flags.DEFINE_string, "A new folder for the SavedModel."),
+}
+
+
+@dataclasses.dataclass(frozen=True)
+class _Command:
+    function: str  # Also the name of its module.
+    summary: str
+    required: str
+    optional: str
+
+
+_READS = "checkpoint gin_bindings"
+_COMMANDS = {
+    "train": _Command(
+        "train",
+        "Train, or resume a run.",
+        "base_dir",
+        "gin_files gin_bindings env steps seed",
+    ),
+    "eval": _Command(
+        "evaluate",
+        "Score a run's weights; prints one line of JSON.",
+        "base_dir",
+        f"episodes env seed {_READS}",
+    ),
+    "play": _Command(
+        "play",
+        "Show the agent in a window or a video.",
+        "base_dir",
+        f"episodes video env seed {_READS}",
+    ),
+    "record": _Command(
+        "record",
+        "Write the agent's episodes as a Minari dataset.",
+        "base_dir dataset",
+        f"episodes env seed {_READS}",
+    ),
+    "export": _Command(
+        "export", "Write the policy as a SavedModel.", "base_dir out", _READS
+    ),
+    "presets": _Command("", "List the presets.", "", ""),
+}
+_HELP = {"help", "--help", "-h", "--helpfull", "--helpshort"}
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    arguments = list(sys.argv[1:] if argv is None else argv)
+    try:
+        _dispatch(arguments)
+    except (errors.UserError, PermissionError, NotADirectoryError) as error:
+        if any(
+            re.search(r"Runner\.debug\s*=\s*True", argument) for argument in arguments
+        ):
+            raise
+        sys.exit(f"Error: {_message(error)}")
+    except KeyboardInterrupt:
+        sys.exit(130)
+
+
+def _dispatch(arguments: list[str]) -> None:
+    if not arguments or arguments[0] in _HELP:
+        print("Usage: tfagents-lite COMMAND [--flag=value ...]\n")
+        _print_table({name: command.summary for name, command in _COMMANDS.items()})
+        print("\n`tfagents-lite COMMAND --help` lists a command's flags.")
+        return
+    name, *rest = arguments
+    if name not in _COMMANDS:
+        raise errors.UserError(
+            f"'{name}' is not a command.{errors.suggestion(name, _COMMANDS)} "
+            f"The commands are {', '.join(_COMMANDS)}."
+        )
+    command = _COMMANDS[name]
+    names = f"{command.required} {command.optional}".split()
+    if _HELP & set(rest):
+        print(f"tfagents-lite {name}: {command.summary}\n")
+        _print_table({f"--{flag}": _FLAGS[flag][1] for flag in names})
+        return
+    values = _parse_flags(name, names, rest)
+    if missing := [flag for flag in command.required.split() if not values.get(flag)]:
+        raise errors.UserError(f"{name} needs --{missing[0]}. {_FLAGS[missing[0]][1]}")
+    if name == "presets":
+        _print_table(presets.summaries())
+        return
+    if os.getcwd() not in sys.path:
+        sys.path.append(os.getcwd())  # For the user's modules; workers inherit it.
+    startup.import_tensorflow()
+    module = importlib.import_module(f"tfagents_lite.commands.{command.function}")
+    result = getattr(module, command.function)(**values)
+    if isinstance(result, dict):
+        print(json.dumps(result))
+
+
+def _parse_flags(
+    command: str, names: list[str], arguments: list[str]
+) -> dict[str, Any]:
+    values = flags.FlagValues()
+    for name in names:
+        define, description = _FLAGS[name]
+        define(name, None, description, flag_values=values)
+    try:
+        _, *leftover = values([command, *arguments])
+    except flags.UnrecognizedFlagError as error:
+        hint = errors.suggestion(f"--{error.flagname}", [f"--{name}" for name in names])
+        raise errors.UserError(
+            f"{command} has no flag --{error.flagname}.{hint}"
+        ) from None
+    except flags.Error as error:
+        raise errors.UserError(str(error)) from None
+    if leftover:
+        raise errors.UserError(
+            f"Unexpected argument '{leftover[0]}'. Write --flag=value, repeat the flag for "
+            "each value, and quote values that hold spaces."
+        )
+    return {name: values[name].value for name in names if values[name].present}
+
+
+def _message(error: Exception) -> str:
+    """Drops the trail of calls that gin and Keras add to an error."""
+    text = re.sub(r"\x1b\[\d*m|Exception encountered when calling .*\n", "", str(error))
+    return re.split(r"\n +In call to configurable|\nArguments received by", text)[
+        0
+    ].strip()
+
+
+def _print_table(rows: dict[str, str]) -> None:
+    width = max(map(len, rows), default=0)
+    for name, text in rows.items():
+        print(f"{name:{width}}  {text}")

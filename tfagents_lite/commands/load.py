@@ -1,0 +1,58 @@
+"""A trained policy for the user's own loop."""
+
+import os
+from typing import Any
+
+import numpy as np
+
+from tfagents_lite import specs
+from tfagents_lite.agents.base import Agent, Mode
+from tfagents_lite.commands.trained import open_run
+from tfagents_lite.config import parsing
+
+
+class Policy:
+    """Acts in one environment, and keeps its own frame stack and memory."""
+
+    def __init__(self, agent: Agent, deterministic: bool, seed: int) -> None:
+        self.observation_space = agent.spec.observation_space
+        self.action_space = agent.spec.action_space
+        self._actor = agent.make_actor(
+            1, Mode.DETERMINISTIC if deterministic else Mode.SAMPLE
+        )
+        # Traced now, while the run's bindings are in force. Ones make a legal action mask.
+        frame = specs.map_nest(np.ones_like, specs.zeros(self.observation_space, 1))
+        self._actor.epsilon, epsilon = 0.0, self._actor.epsilon
+        self._actor.act(frame, np.array([True]))
+        self._actor.epsilon = epsilon
+        self._actor.seed(seed)
+        self._first = True
+
+    def reset(self) -> None:
+        """Says that the next observation begins an episode."""
+        self._first = True
+
+    def act(self, observation: Any) -> Any:
+        """Returns the action for one observation, both as the environment has them."""
+        frame = specs.batch(self.observation_space, [observation])
+        action = self._actor.act(frame, np.array([self._first]))
+        self._first = False
+        return specs.unbatch(action)[0]
+
+
+def load(
+    base_dir: str | os.PathLike[str],
+    *,
+    checkpoint: str | int = "last",
+    deterministic: bool = True,
+    seed: int = 0,
+    gin_bindings: parsing.Bindings = (),
+) -> Policy:
+    """Returns a run's policy. It makes no environment.
+
+    Args:
+        deterministic: Whether to take the best action. Otherwise the policy is sampled, or
+            is epsilon-greedy with `epsilon_eval`, from `seed`.
+    """
+    with open_run(base_dir, checkpoint, gin_bindings, needs_env=False) as run:
+        return Policy(run.agent, deterministic, seed)

@@ -1,0 +1,105 @@
+"""The `train` command."""
+
+import contextlib
+import errno
+import logging
+import os
+from collections.abc import Callable, Sequence
+
+import gymnasium as gym
+
+from tfagents_lite import errors
+from tfagents_lite.commands.log import show_messages
+from tfagents_lite.config import parsing, settings
+from tfagents_lite.experiment import checkpoints
+from tfagents_lite.experiment.callbacks import Callback
+from tfagents_lite.experiment.folder import RunFolder, device_name
+from tfagents_lite.experiment.runner import Runner
+
+_log = logging.getLogger(__name__)
+
+_DISK_ERRORS = (errno.EDQUOT, errno.EFBIG, errno.ENOSPC, errno.EROFS)
+
+
+def train(
+    base_dir: str | os.PathLike[str],
+    gin_files: parsing.Files = (),
+    gin_bindings: parsing.Bindings = (),
+    *,
+    env: str | Callable[..., gym.Env] | None = None,
+    steps: int | None = None,
+    seed: int | None = None,
+    callbacks: Sequence[Callback] | None = None,
+) -> int:
+    """Trains, or resumes the run in `base_dir`. Returns the step that it reached.
+
+    Args:
+        gin_files: Paths or preset names. Without any, a run resumes from its saved config.
+        gin_bindings: Lines of gin, or a dict from binding names to Python values.
+        env: Shorthand for the binding `make_env.env`.
+        steps: Shorthand for `Runner.steps`; likewise `seed` and `callbacks`.
+    """
+    show_messages()
+    folder = RunFolder(base_dir)
+    shorthands = {
+        "make_env.env": env,
+        "Runner.steps": steps,
+        "Runner.seed": seed,
+        "Runner.callbacks": callbacks,
+    }
+    with parsing.isolated(), contextlib.ExitStack() as stack:
+        existed, saved = folder.exists(), None
+        if existed:
+            stack.enter_context(folder.locked())
+            if checkpoints.saved_steps(folder.path):
+                saved = folder.read()["settings"]
+            gin_files = gin_files or folder.config
+        given = parsing.parse(gin_files, gin_bindings, shorthands)
+        settings.check_objects_given(saved or {})
+        runner = stack.enter_context(contextlib.closing(Runner()))
+        agent = runner.build()
+        settings.check_all_used(given)
+        changes = settings.changes(saved, agent.adjustable) if saved else []
+        if not saved:
+            runner.load_warm_start()
+        if not existed:  # Only now, so that a mistake leaves no folder behind.
+            stack.enter_context(folder.locked())
+            if folder.exists():
+                raise errors.UserError(
+                    f"Another run has just started in {folder.path}."
+                )
+        step = runner.restore(folder.path)
+        if runner.is_complete():
+            _log.info(
+                "%s is at step %d already. A larger --steps extends it.",
+                folder.path,
+                step,
+            )
+            return step
+        folder.note_start(settings.config_text(), settings.in_use(), step, changes)
+        _log.info(
+            "%s %s on the %s, in %s.",
+            f"Resuming, from step {step}," if step else "Training",
+            type(agent).__name__,
+            device_name(),
+            folder.path,
+        )
+        for change in changes:
+            _log.info("Changed %s", change)
+        if saved and runner.steps > int(saved["Runner.steps"]):
+            _log.info(
+                "The run is extended: schedules that span it now stretch to its new end."
+            )
+        try:
+            return runner.run()
+        except OSError as error:
+            if not (error.errno in _DISK_ERRORS or _inside(error.filename, folder)):
+                raise
+            raise errors.UserError(
+                f"Could not write to {folder.path}: {error.strerror}. The last checkpoint is "
+                "intact: make room, and run the same command again."
+            ) from error
+
+
+def _inside(filename: object, folder: RunFolder) -> bool:
+    return str(filename).startswith(str(folder.path))

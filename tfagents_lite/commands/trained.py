@@ -1,0 +1,58 @@
+"""Opens a run for the commands that only read its weights."""
+
+import contextlib
+import dataclasses
+import os
+from collections.abc import Iterator
+from typing import Any
+
+from tfagents_lite import errors, specs
+from tfagents_lite.agents.base import Agent
+from tfagents_lite.commands.log import show_messages
+from tfagents_lite.config import parsing, settings
+from tfagents_lite.envs.batch import EnvBatch
+from tfagents_lite.experiment import checkpoints
+from tfagents_lite.experiment.folder import RunFolder
+from tfagents_lite.experiment.runner import Runner
+from tfagents_lite.networks import weights
+
+_TRAINING_ONLY = ("callbacks", "dataset", "learning_rate", "replay")
+_ENV_ONLY = ("env", "kwargs", "wrappers")
+
+
+@dataclasses.dataclass(frozen=True)
+class Trained:
+    runner: Runner
+    agent: Agent
+    step: int
+
+    def open_envs(self, episodes: int, **options: Any) -> EnvBatch:
+        envs = self.runner.open_eval_envs(episodes, **options)
+        if difference := self.agent.spec.difference(envs.spec):
+            raise errors.UserError(
+                f"The agent does not fit this environment: {difference}"
+            )
+        return envs
+
+
+@contextlib.contextmanager
+def open_run(
+    base_dir: str | os.PathLike[str],
+    checkpoint: str | int,
+    gin_bindings: parsing.Bindings,
+    env: Any = None,
+    needs_env: bool = True,
+) -> Iterator[Trained]:
+    """Rebuilds the agent under the run's own configuration, which lasts for the block."""
+    show_messages()
+    folder = RunFolder(base_dir)
+    record = folder.read()
+    saved = checkpoints.read_weights(folder.path, checkpoint)
+    with parsing.isolated():
+        parsing.parse(folder.config, gin_bindings, {"make_env.env": env})
+        skip = _TRAINING_ONLY if needs_env else _TRAINING_ONLY + _ENV_ONLY
+        settings.check_objects_given(record["settings"], skip)
+        with contextlib.closing(Runner()) as runner:
+            agent = runner.make_agent(specs.EnvSpec.from_json(saved["spec"]))
+            weights.restore(agent.parts, saved["parts"])
+            yield Trained(runner, agent, saved["step"])

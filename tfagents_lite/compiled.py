@@ -1,0 +1,77 @@
+"""Turns a function of tensors into one traced call that takes and returns NumPy arrays."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import optree
+import tensorflow as tf
+
+
+class Compiled:
+    """Traces `function` once, at its first call, for the shapes and dtypes of that call.
+
+    Arguments and results are nests of arrays. Calling the concrete function directly skips
+    `tf.function`'s dispatch, which costs more than a small network does.
+    """
+
+    def __init__(
+        self, function: Callable[..., Any], jit_compile: bool, eager: bool = False
+    ) -> None:
+        self._python, self._eager = function, eager
+        self.function = tf.function(
+            self._flat, jit_compile=jit_compile, autograph=False
+        )
+        self.concrete: Any = None
+
+    def __call__(self, *arguments: Any) -> Any:
+        arrays, self._inputs = optree.tree_flatten(arguments)  # type: ignore[arg-type]
+        tensors = [tf.constant(array) for array in arrays]
+        if self._eager:
+            results = self._flat(*tensors)
+        else:
+            if self.concrete is None:
+                self.concrete = self.function.get_concrete_function(*tensors)
+                self._call = functools.partial(
+                    self.concrete._call_flat,
+                    captured_inputs=self.concrete.captured_inputs,
+                )
+            results = self._call(tensors)
+        return self._outputs.unflatten([result.numpy() for result in results])
+
+    def _flat(self, *tensors: tf.Tensor) -> list[tf.Tensor]:
+        results = self._python(*self._inputs.unflatten(tensors))
+        flat, self._outputs = optree.tree_flatten(results)
+        return [tf.convert_to_tensor(result) for result in flat]
+
+
+def mean_over_loop(
+    count: int,
+    body: Callable[[tf.Tensor], dict[str, tf.Tensor]],
+    go_on: Callable[[dict[str, tf.Tensor]], tf.Tensor] | None = None,
+) -> dict[str, tf.Tensor]:
+    """Runs `body(i)` for i below `count` in a graph loop, and averages its scalar results.
+
+    The loop ends early after the first result for which `go_on` is false.
+    """
+    if count == 1:
+        return body(tf.constant(0))
+    names: list[str] = []
+    width = 64  # Names are known only once the body is traced, after the sums are made.
+
+    def step(i: tf.Tensor, sums: tf.Tensor, going: tf.Tensor) -> tuple[tf.Tensor, ...]:
+        results = body(i)
+        names[:] = results
+        if len(names) > width:
+            raise ValueError(f"An update may log {width} metrics, not {len(names)}.")
+        values = tf.pad(tf.stack(list(results.values())), [[0, width - len(names)]])
+        return i + 1, sums + values, go_on(results) if go_on else going
+
+    done, sums, _ = tf.while_loop(
+        lambda i, _, going: (i < count) & going,
+        step,
+        (tf.constant(0), tf.zeros(width), tf.constant(True)),
+        parallel_iterations=1,
+    )
+    means = sums / tf.cast(done, tf.float32)
+    return {name: means[i] for i, name in enumerate(names)}

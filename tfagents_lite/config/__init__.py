@@ -1,0 +1,1 @@
+"""Gin, kept at arm's length. Only this package and `envs.workers` touch its private state."""

@@ -1,0 +1,257 @@
+"""Action spaces as flat vectors, and the policy distributions over them.
+
+A network deals in *raw* actions: one float32 vector that holds, leaf by leaf, the index of
+each discrete choice, each bit, and each Box element rescaled so that its bounds are -1 and
+1. `ActionCodec` translates between those and the environment's own actions.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+from gymnasium import spaces
+
+from tfagents_lite import errors, specs
+
+LOG_STD_BOUNDS = (-20.0, 2.0)
+_ILLEGAL_LOGIT = -1e9  # Finite, so that a row with nothing legal gives no NaN.
+_HALF_LOG_2PI = 0.5 * math.log(2 * math.pi)
+
+
+class ActionCodec:
+    """Lays out an action space.
+
+    Attributes:
+        parts: For each leaf, its space and its slice of a raw action.
+        size: Length of a raw action.
+        num_logits: Outputs that a policy needs: a logit for each choice and each bit, and a
+            mean for each Box element.
+        num_continuous: How many Box elements there are.
+        num_choices: Length of an action mask: all discrete choices, end to end.
+    """
+
+    def __init__(self, space: spaces.Space) -> None:
+        self._nest = specs.nest_of(space)
+        self.parts: list[tuple[Any, slice]] = []
+        self.size = self.num_logits = self.num_continuous = self.num_choices = 0
+        for leaf in specs.leaves(self._nest):
+            size = math.prod(leaf.shape)
+            self.parts.append((leaf, slice(self.size, self.size + size)))
+            self.size += size
+            self.num_logits += sum(_choices(leaf)) or size
+            self.num_choices += sum(_choices(leaf))
+            self.num_continuous += size if isinstance(leaf, spaces.Box) else 0
+
+    def decode(self, raw: tf.Tensor) -> specs.Nest:
+        """Returns the action for raw [B, size]. It always lies inside the space."""
+        leaves = []
+        for leaf, part in self.parts:
+            value = tf.reshape(raw[:, part], [-1, *leaf.shape])
+            if isinstance(leaf, spaces.Box):
+                middle, half = _middle_and_half(leaf)
+                value = tf.cast(value, middle.dtype) * half + middle
+                value = value if leaf.dtype.kind == "f" else tf.round(value)
+                low, high = (
+                    leaf.low.astype(middle.dtype),
+                    leaf.high.astype(middle.dtype),
+                )
+                leaves.append(tf.cast(tf.clip_by_value(value, low, high), leaf.dtype))
+            else:
+                leaves.append(tf.cast(value, leaf.dtype) + getattr(leaf, "start", 0))
+        return specs.from_leaves(self._nest, leaves)
+
+    def encode(self, action: specs.Nest) -> tf.Tensor:
+        """Returns raw [B, size] for a batch of the environment's actions."""
+        columns = []
+        for (leaf, part), value in zip(self.parts, specs.leaves(action)):
+            if isinstance(leaf, spaces.Box):
+                middle, half = _middle_and_half(leaf)
+                value = tf.math.divide_no_nan(
+                    tf.cast(value, middle.dtype) - middle, half
+                )
+            else:
+                value -= getattr(leaf, "start", 0)
+            columns.append(
+                tf.reshape(tf.cast(value, tf.float32), [-1, part.stop - part.start])
+            )
+        return tf.concat(columns, axis=1)
+
+    def check_mask(self, spec: specs.EnvSpec) -> None:
+        """Refuses an action mask that does not fit the action space."""
+        if spec.has_action_mask:
+            mask = specs.nest_of(spec.observation_space)[specs.ACTION_MASK]
+            size = sum(math.prod(leaf.shape) for leaf in specs.leaves(mask))
+            if size != self.num_choices:
+                raise errors.UserError(
+                    f"The action_mask has {size} entries, but {spec.action_space} has "
+                    f"{self.num_choices} discrete choices."
+                )
+
+
+def action_mask(spec: specs.EnvSpec, observation: specs.Nest) -> tf.Tensor | None:
+    """Returns the legal choices [B, num_choices] of a stacked observation, if it says."""
+    if not spec.has_action_mask:
+        return None
+    masks = specs.leaves(observation[specs.ACTION_MASK])
+    masks = [mask[..., -1] if spec.stack_size > 1 else mask for mask in masks]
+    flat = [tf.reshape(mask, [-1, math.prod(mask.shape[1:])]) for mask in masks]
+    return tf.concat([tf.cast(mask, tf.bool) for mask in flat], axis=1)
+
+
+def masked(logits: tf.Tensor, mask: tf.Tensor | None) -> tf.Tensor:
+    return logits if mask is None else tf.where(mask, logits, _ILLEGAL_LOGIT)
+
+
+class Categorical:
+    """One discrete choice. Like each distribution here, its raw actions are [B, size]."""
+
+    size = 1
+
+    def __init__(self, logits: tf.Tensor) -> None:
+        self._log_p = tf.nn.log_softmax(logits)
+
+    def mode(self) -> tf.Tensor:
+        return tf.cast(tf.argmax(self._log_p, axis=1), tf.float32)[:, None]
+
+    def sample(self, rng: tf.random.Generator) -> tf.Tensor:
+        uniform = tf.maximum(rng.uniform(tf.shape(self._log_p)), 1e-20)
+        gumbel = -tf.math.log(-tf.math.log(uniform))
+        return tf.cast(tf.argmax(self._log_p + gumbel, axis=1), tf.float32)[:, None]
+
+    def log_prob(self, raw: tf.Tensor) -> tf.Tensor:
+        chosen = tf.one_hot(tf.cast(raw[:, 0], tf.int32), self._log_p.shape[1])
+        return tf.reduce_sum(chosen * self._log_p, axis=1)
+
+    def entropy(self) -> tf.Tensor:
+        return -tf.reduce_sum(tf.exp(self._log_p) * self._log_p, axis=1)
+
+
+class Bernoulli:
+    """Independent bits."""
+
+    def __init__(self, logits: tf.Tensor) -> None:
+        self._logits, self.size = logits, logits.shape[1]
+
+    def mode(self) -> tf.Tensor:
+        return tf.cast(self._logits > 0, tf.float32)
+
+    def sample(self, rng: tf.random.Generator) -> tf.Tensor:
+        uniform = rng.uniform(tf.shape(self._logits))
+        return tf.cast(uniform < tf.sigmoid(self._logits), tf.float32)
+
+    def log_prob(self, raw: tf.Tensor) -> tf.Tensor:
+        return tf.reduce_sum(raw * self._logits - tf.nn.softplus(self._logits), axis=1)
+
+    def entropy(self) -> tf.Tensor:
+        return -self.log_prob(tf.sigmoid(self._logits))
+
+
+class Gaussian:
+    """Independent normals. The log deviation is bounded, so nothing overflows."""
+
+    def __init__(self, mean: tf.Tensor, log_std: tf.Tensor) -> None:
+        self._mean, self.size = mean, mean.shape[1]
+        self._log_std = tf.clip_by_value(log_std, *LOG_STD_BOUNDS) + tf.zeros_like(mean)
+
+    def mode(self) -> tf.Tensor:
+        return self._mean
+
+    def sample(self, rng: tf.random.Generator) -> tf.Tensor:
+        return self._mean + tf.exp(self._log_std) * rng.normal(tf.shape(self._mean))
+
+    def log_prob(self, raw: tf.Tensor) -> tf.Tensor:
+        return self._log_density((raw - self._mean) * tf.exp(-self._log_std))
+
+    def entropy(self) -> tf.Tensor:
+        return tf.reduce_sum(self._log_std + 0.5 + _HALF_LOG_2PI, axis=1)
+
+    def squashed(self, noise: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        """Returns tanh of the sample for standard normal `noise`, and its log density."""
+        sample = self._mean + tf.exp(self._log_std) * noise
+        # log(1 - tanh(x)^2), in a form that stays finite for large x.
+        log_slope = 2 * (math.log(2) - sample - tf.nn.softplus(-2 * sample))
+        return tf.tanh(sample), self._log_density(noise) - tf.reduce_sum(
+            log_slope, axis=1
+        )
+
+    def _log_density(self, noise: tf.Tensor) -> tf.Tensor:
+        return -tf.reduce_sum(
+            0.5 * tf.square(noise) + self._log_std + _HALF_LOG_2PI, axis=1
+        )
+
+
+class ActionDistribution:
+    """The product of one distribution for each part of an action space.
+
+    Shapes: logits [B, num_logits]; log_std [num_continuous]; mask [B, num_choices].
+    """
+
+    def __init__(
+        self,
+        codec: ActionCodec,
+        logits: tf.Tensor,
+        log_std: tf.Tensor | None,
+        mask: tf.Tensor | None,
+    ) -> None:
+        self._factors: list[Categorical | Bernoulli | Gaussian] = []
+        next_logits, next_log_std, next_mask = (
+            _Reader(logits),
+            _Reader(log_std),
+            _Reader(mask),
+        )
+        for leaf, part in codec.parts:
+            size = part.stop - part.start
+            if isinstance(leaf, spaces.Box):
+                self._factors.append(Gaussian(next_logits(size), next_log_std(size)))
+            elif isinstance(leaf, spaces.MultiBinary):
+                self._factors.append(Bernoulli(next_logits(size)))
+            for n in _choices(leaf):
+                self._factors.append(Categorical(masked(next_logits(n), next_mask(n))))
+
+    def mode(self) -> tf.Tensor:
+        return tf.concat([factor.mode() for factor in self._factors], axis=1)
+
+    def sample(self, rng: tf.random.Generator) -> tf.Tensor:
+        return tf.concat([factor.sample(rng) for factor in self._factors], axis=1)
+
+    def log_prob(self, raw: tf.Tensor) -> tf.Tensor:
+        next_raw = _Reader(raw)
+        return tf.add_n(
+            [factor.log_prob(next_raw(factor.size)) for factor in self._factors]
+        )
+
+    def entropy(self) -> tf.Tensor:
+        return tf.add_n([factor.entropy() for factor in self._factors])
+
+
+class _Reader:
+    """Hands out consecutive slices of a tensor's last axis."""
+
+    def __init__(self, tensor: tf.Tensor | None) -> None:
+        self._tensor, self._end = tensor, 0
+
+    def __call__(self, size: int) -> Any:
+        self._end += size
+        if self._tensor is None or self._tensor.shape[-1] == size:
+            return self._tensor
+        return self._tensor[..., self._end - size : self._end]
+
+
+def _choices(leaf: spaces.Space) -> list[int]:
+    if isinstance(leaf, spaces.Discrete):
+        return [int(leaf.n)]
+    return (
+        leaf.nvec.reshape(-1).tolist() if isinstance(leaf, spaces.MultiDiscrete) else []
+    )
+
+
+def _middle_and_half(box: spaces.Box) -> tuple[np.ndarray, np.ndarray]:
+    """Returns what maps [-1, 1] onto the box. Unbounded elements keep their scale."""
+    low, high = box.low.astype(np.float64), box.high.astype(np.float64)
+    # Many environments write the largest float32 for "no bound".
+    has_low, has_high = low > -1e30, high < 1e30
+    low = np.where(has_low, low, np.where(has_high, high - 2, -1))
+    high = np.where(has_high, high, low + 2)
+    dtype = np.float32 if box.dtype == np.float32 else np.float64
+    return ((high + low) / 2).astype(dtype), ((high - low) / 2).astype(dtype)

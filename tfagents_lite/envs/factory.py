@@ -1,0 +1,194 @@
+"""Builds a batch of environments from an id or a factory."""
+
+import dataclasses
+import functools
+import importlib
+import inspect
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import gin
+import gymnasium as gym
+
+from tfagents_lite import errors, specs
+from tfagents_lite.envs import atari
+from tfagents_lite.envs.backend import Backend, SerialBackend
+from tfagents_lite.envs.batch import EnvBatch
+from tfagents_lite.envs.workers import WorkerBackend
+
+Wrapper = Callable[[gym.Env], gym.Env]
+
+
+class NoEnvironmentError(errors.UserError):
+    """None was named. An offline agent goes on with `spec`, whose spaces it must fill in."""
+
+    def __init__(self, stack_size: int = 1, fill_behavior: str = "zeros") -> None:
+        super().__init__("Name an environment, as in --env=CartPole-v1.")
+        self.spec = specs.EnvSpec(
+            specs.UNKNOWN, specs.UNKNOWN, stack_size, fill_behavior
+        )
+
+
+@gin.configurable(denylist=["num_envs", "step_cap", "render_mode", "in_process"])
+def make_env(
+    env: str | Callable[..., gym.Env] | None = None,
+    num_envs: int = 1,
+    *,
+    kwargs: dict[str, Any] | None = None,
+    wrappers: Sequence[Wrapper] = (),
+    max_episode_steps: int | None = None,
+    stack_size: int = 1,
+    fill_behavior: str = "zeros",
+    clip_rewards: bool = False,
+    terminal_on_life_loss: bool = False,
+    num_workers: int = 0,
+    step_cap: int | None = None,
+    render_mode: str | None = None,
+    in_process: bool = False,
+) -> EnvBatch:
+    """Returns `num_envs` copies of an environment. Atari ids follow `AtariProtocol`.
+
+    Args:
+        env: A Gymnasium id, such as 'my_module:MyEnv-v0', or a function that makes one.
+        kwargs: Passed to the environment's constructor.
+        wrappers: Applied to each copy, innermost first.
+        max_episode_steps: Replaces the environment's time limit (27,000 on Atari).
+        stack_size: How many frames the agent sees at once.
+        fill_behavior: What precedes an episode in a stack: 'zeros', or the 'first' frame.
+        clip_rewards: Whether the learner's rewards are clipped to [-1, 1].
+        terminal_on_life_loss: Whether a drop in `info['lives']` ends the learner's
+            episode. The game and its score go on.
+        num_workers: Processes to share the copies out over; 0 steps them in this one.
+        step_cap: A further time limit, which never lengthens an episode.
+        render_mode: Gymnasium's.
+        in_process: Overrides `num_workers` and ALE's vector environment.
+    """
+    errors.check_integers(1, num_envs=num_envs)
+    errors.check_integers(0, num_workers=num_workers)
+    errors.check_booleans(
+        clip_rewards=clip_rewards, terminal_on_life_loss=terminal_on_life_loss
+    )
+    if max_episode_steps is not None:
+        errors.check_integers(1, max_episode_steps=max_episode_steps)
+    if not isinstance(kwargs, dict | None):
+        raise errors.UserError(f"make_env.kwargs must be a dict, not {kwargs!r}.")
+    if not isinstance(wrappers, list | tuple) or not all(map(callable, wrappers)):
+        raise errors.UserError(
+            f"make_env.wrappers must be a list such as [@MyWrapper], not {wrappers!r}."
+        )
+    if env is None:
+        raise NoEnvironmentError(stack_size, fill_behavior)
+    if not (isinstance(env, str) or callable(env)):
+        raise errors.UserError(
+            f"env must be a Gymnasium id, or a function that makes one, not {env!r}."
+        )
+    kwargs = dict(kwargs or {})
+    if render_mode:
+        kwargs["render_mode"] = render_mode
+
+    backend: Backend | None = None
+    protocol = description = None
+    if isinstance(env, str) and atari.is_atari(registered := _look_up(env)):
+        protocol = atari.AtariProtocol()
+        max_episode_steps = max_episode_steps or atari.MAX_EPISODE_STEPS
+        description = {
+            "env": env,
+            **dataclasses.asdict(protocol),
+            "frame_skip": atari.FRAME_SKIP,
+            "screen_size": atari.SCREEN_SIZE,
+            "max_episode_steps": max_episode_steps,
+            "terminal_on_life_loss": terminal_on_life_loss,
+        }
+        if not (kwargs or wrappers or protocol.noop_steps or num_workers or in_process):
+            limit = min(max_episode_steps, step_cap or max_episode_steps)
+            game = registered.kwargs["game"]
+            backend = atari.NativeBackend(game, protocol, num_envs, limit)
+    if backend is None:
+        factory = functools.partial(
+            _make_one, env, kwargs, protocol, max_episode_steps, wrappers, step_cap
+        )
+        if num_workers and not in_process:
+            backend = WorkerBackend(factory, num_envs, num_workers)
+        else:
+            backend = SerialBackend(factory, range(num_envs))
+    try:
+        spec = specs.EnvSpec(
+            backend.observation_space, backend.action_space, stack_size, fill_behavior
+        )
+    except errors.UserError:
+        backend.close()
+        raise
+    return EnvBatch(
+        backend, spec, num_envs, clip_rewards, terminal_on_life_loss, description
+    )
+
+
+def _make_one(
+    source: str | Callable[..., gym.Env],
+    kwargs: dict[str, Any],
+    protocol: atari.AtariProtocol | None,
+    max_episode_steps: int | None,
+    wrappers: Sequence[Wrapper],
+    step_cap: int | None,
+) -> gym.Env:
+    if isinstance(source, str) and protocol is None:
+        env = _make_registered(source, kwargs, max_episode_steps)
+    else:
+        if isinstance(source, str):
+            assert protocol
+            env = protocol.make(source, kwargs)
+        else:
+            _check_arguments(source, kwargs)
+            env = source(**kwargs)
+        if not isinstance(env, gym.Env):
+            raise errors.UserError(
+                f"The environment factory must return one gymnasium.Env, not {env!r}. "
+                "Runner.num_envs makes the copies."
+            )
+        if max_episode_steps:
+            env = gym.wrappers.TimeLimit(env, max_episode_steps)
+    for wrapper in wrappers:
+        env = wrapper(env)
+    return gym.wrappers.TimeLimit(env, step_cap) if step_cap else env
+
+
+def _make_registered(
+    env_id: str, kwargs: dict[str, Any], max_episode_steps: int | None
+) -> gym.Env:
+    creator = _look_up(env_id).entry_point
+    try:
+        if isinstance(creator, str):
+            creator = gym.envs.registration.load_env_creator(creator)
+        _check_arguments(creator, kwargs)
+        return gym.make(env_id, max_episode_steps, **kwargs)
+    except gym.error.DependencyNotInstalled as error:
+        raise errors.UserError(f"{env_id} needs another package: {error}") from error
+
+
+def _check_arguments(creator: Any, kwargs: dict[str, Any]) -> None:
+    try:
+        inspect.signature(creator).bind_partial(**kwargs)
+    except TypeError as error:
+        name = getattr(creator, "__name__", "The environment factory")
+        raise errors.UserError(f"{name} {error} (see make_env.kwargs).") from None
+
+
+def _look_up(env_id: str) -> gym.envs.registration.EnvSpec:
+    module, _, name = env_id.rpartition(":")
+    if module:
+        try:
+            importlib.import_module(module)
+        except ModuleNotFoundError as error:
+            if not f"{module}.".startswith(f"{error.name}."):
+                raise  # The module is there, and one of its own imports failed.
+            raise errors.UserError(
+                f"Cannot make '{env_id}': there is no module '{module}' here."
+            ) from None
+    versions = [s for s in gym.registry.values() if s.id.rpartition("-v")[0] == name]
+    if name in gym.registry:
+        return gym.registry[name]
+    if versions:
+        return max(versions, key=lambda spec: spec.version or 0)
+    raise errors.UserError(
+        f"Unknown environment '{name}'.{errors.suggestion(name, gym.registry)}"
+    )

@@ -1,0 +1,34 @@
+"""Frame stacking on the actor's side."""
+
+import numpy as np
+
+from tfagents_lite import specs
+
+
+class FrameStacker:
+    """Keeps each environment's latest frames, in the layout of `EnvSpec.blank_stack`."""
+
+    def __init__(self, spec: specs.EnvSpec, num_envs: int) -> None:
+        self._spec = spec
+        self.stack = spec.blank_stack(num_envs)
+
+    def push(self, frame: specs.Nest, first: np.ndarray) -> specs.Nest:
+        """Adds a frame, after clearing the stacks that are `first`."""
+        self.stack = self.peek(frame, first)
+        return self.stack
+
+    def peek(self, frame: specs.Nest, first: np.ndarray) -> specs.Nest:
+        """Returns what `push` would, and changes nothing."""
+        if self._spec.stack_size == 1:
+            return frame
+        repeat_first = self._spec.fill_behavior == "first"
+
+        def shifted(old: np.ndarray, new: np.ndarray) -> np.ndarray:
+            stack = np.empty_like(old)
+            # One contiguous copy moves every frame down; the last slot is then rewritten.
+            stack.reshape(-1)[:-1] = old.reshape(-1)[1:]
+            stack[first] = new[first][..., None] if repeat_first else 0
+            stack[..., -1] = new
+            return stack
+
+        return specs.map_nest(shifted, self.stack, frame)

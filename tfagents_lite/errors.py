@@ -1,0 +1,106 @@
+"""The error for a user's mistake, and the checks that raise it."""
+
+import difflib
+import importlib
+import math
+import numbers
+from collections.abc import Iterable
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import psutil
+
+_CGROUP_LIMIT = Path("/sys/fs/cgroup/memory.max")
+
+
+class UserError(ValueError):
+    """A problem that the user can fix. The command line shows it without a traceback."""
+
+
+def suggestion(name: str, known: Iterable[str]) -> str:
+    """Returns ' Did you mean ...?' with the nearest known name, or ''."""
+    by_lower_case = {candidate.lower(): candidate for candidate in known}
+    nearest = difflib.get_close_matches(name.lower(), by_lower_case, 1, cutoff=0.5)
+    return f" Did you mean '{by_lower_case[nearest[0]]}'?" if nearest else ""
+
+
+def check_integers(low: int, **settings: Any) -> None:
+    """Refuses, by name, any setting that is not an integer of at least `low`."""
+    for name, value in settings.items():
+        whole = isinstance(value, numbers.Integral) and not isinstance(value, bool)
+        if not whole or value < low:
+            raise UserError(f"{name} must be an integer >= {low}, not {value!r}.")
+
+
+def check_numbers(low: float, high: float = math.inf, **settings: Any) -> None:
+    """Refuses, by name, any setting that is not a finite number in [low, high]."""
+    for name, value in settings.items():
+        finite = isinstance(value, numbers.Real) and math.isfinite(value)
+        if not (finite and low <= value <= high):
+            bounds = f">= {low}" if high == math.inf else f"from {low} to {high}"
+            raise UserError(f"{name} must be a number {bounds}, not {value!r}.")
+
+
+def check_positive(**settings: Any) -> None:
+    """Refuses, by name, any setting that is not a finite number above zero."""
+    for name, value in settings.items():
+        if not (isinstance(value, numbers.Real) and 0 < float(value) < math.inf):
+            raise UserError(f"{name} must be a number above 0, not {value!r}.")
+
+
+def check_booleans(**settings: Any) -> None:
+    """Refuses, by name, any setting that is not a bool: the text 'False' is true."""
+    for name, value in settings.items():
+        if not isinstance(value, bool):
+            raise UserError(f"{name} must be True or False, not {value!r}.")
+
+
+def check_sizes(**settings: Any) -> None:
+    """Refuses, by name, any setting that is not a sequence of layer sizes."""
+    for name, sizes in settings.items():
+        if not isinstance(sizes, list | tuple):
+            raise UserError(f"{name} must be a list such as [64, 64], not {sizes!r}.")
+        check_integers(1, **{f"{name}[{i}]": size for i, size in enumerate(sizes)})
+
+
+def check_choice(name: str, value: Any, choices: tuple[str, ...]) -> None:
+    if value not in choices:
+        raise UserError(f"{name} must be one of {choices}, not {value!r}.")
+
+
+def check_factories(**settings: Any) -> None:
+    """Refuses an instance where a class, or a function that makes one, is needed."""
+    for name, value in settings.items():
+        if not callable(value) or (
+            hasattr(value, "variables") and not isinstance(value, type)
+        ):
+            raise UserError(
+                f"{name} must be a class or function, not {value!r}. "
+                "In gin, write @Name without parentheses."
+            )
+
+
+def check_memory(what: str, size: int, fix: str) -> None:
+    """Refuses `size` bytes if the machine, or its container, has not that much free."""
+    available = psutil.virtual_memory().available
+    if (
+        _CGROUP_LIMIT.exists()
+        and (limit := _CGROUP_LIMIT.read_text().strip()).isdigit()
+    ):
+        available = min(available, int(limit))
+    if size > available:
+        raise UserError(
+            f"{what} needs {size / 1e9:,.1f} GB of memory, and "
+            f"{available / 1e9:,.1f} GB is available. {fix}"
+        )
+
+
+def import_extra(module: str, extra: str) -> ModuleType:
+    """Imports an optional dependency, or says how to install it."""
+    try:
+        return importlib.import_module(module)
+    except ModuleNotFoundError as error:
+        raise UserError(
+            f"This needs {error.name}. In the clone, run: pip install '.[{extra}]'"
+        ) from error

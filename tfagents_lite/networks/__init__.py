@@ -1,0 +1,18 @@
+"""Keras layers that agents are built from."""
+
+from tfagents_lite import startup
+
+startup.import_tensorflow()
+
+from tfagents_lite.networks.cores import GRUCore, LayerNormLSTMCore, LSTMCore
+from tfagents_lite.networks.encoders import MLP, DefaultEncoder, ImpalaCNN, NatureCNN
+
+__all__ = [
+    "MLP",
+    "DefaultEncoder",
+    "GRUCore",
+    "ImpalaCNN",
+    "LSTMCore",
+    "LayerNormLSTMCore",
+    "NatureCNN",
+]

@@ -1,0 +1,160 @@
+"""Recurrent cores. Memory is one tensor [B, memory_size], zero when an episode starts."""
+
+from typing import Any
+
+import gin
+import keras
+import tensorflow as tf
+
+from tfagents_lite import errors
+from tfagents_lite.networks.configurable import keep_signature
+
+
+class Core(keras.layers.Layer):
+    """A cell, split so that the products with the input stay outside the loop over time."""
+
+    gates: int  # Outputs of each kernel, per unit.
+    vectors: int  # Vectors of `units` in the memory.
+
+    def __init__(self, units: int, name: str) -> None:
+        super().__init__(name=name)
+        errors.check_integers(1, units=units)
+        self.units, self.memory_size = units, units * self.vectors
+
+    def build(self, inputs_shape: Any) -> None:
+        width = self.gates * self.units
+        self.kernel = self.add_weight(
+            (inputs_shape[-1], width), "orthogonal", name="kernel"
+        )
+        self.recurrent_kernel = self.add_weight(
+            (self.units, width), "orthogonal", name="recurrent_kernel"
+        )
+        self.bias = self.add_weight((width,), "zeros", name="bias")
+
+    def project(self, inputs: tf.Tensor) -> tf.Tensor:
+        return tf.matmul(inputs, self.kernel) + self.bias
+
+    def step(
+        self, projected: tf.Tensor, memory: tf.Tensor
+    ) -> tuple[tf.Tensor, tf.Tensor]:
+        """Returns the output and the next memory."""
+        raise NotImplementedError
+
+    def call(
+        self, inputs: tf.Tensor, first: tf.Tensor, memory: tf.Tensor
+    ) -> tuple[tf.Tensor, tf.Tensor]:
+        """Unrolls from `memory`, which is cleared *before* each step that is `first`.
+
+        Shapes: inputs [T * B, F], time-major; first [T, B]; the outputs [T * B, units].
+        """
+        length = first.shape[0]
+        keep = 1 - tf.cast(first, tf.float32)[..., None]
+        projected = self.project(inputs)
+        if length == 1:
+            return self.step(projected, memory * keep[0])
+
+        def advance(carry: Any, now: Any) -> tuple[tf.Tensor, tf.Tensor]:
+            return self.step(now[0], carry[1] * now[1])
+
+        projected = tf.reshape(projected, [length, -1, projected.shape[1]])
+        start = (tf.zeros_like(memory[:, : self.units]), memory)
+        outputs, memories = tf.scan(
+            advance, (projected, keep), start, parallel_iterations=1
+        )
+        return tf.reshape(outputs, [-1, self.units]), memories[-1]
+
+
+@keep_signature
+@gin.configurable
+class LSTMCore(Core):
+    """The LSTM of OpenAI baselines: memory is c then h, with no forget-gate offset."""
+
+    gates, vectors = 4, 2
+
+    def __init__(self, units: int = 128) -> None:
+        super().__init__(units, "lstm")
+
+    def step(
+        self, projected: tf.Tensor, memory: tf.Tensor
+    ) -> tuple[tf.Tensor, tf.Tensor]:
+        cell, hidden = tf.split(memory, 2, axis=1)
+        cell, gate = _write_cell(
+            projected + tf.matmul(hidden, self.recurrent_kernel), cell
+        )
+        hidden = gate * tf.tanh(cell)
+        return hidden, tf.concat([cell, hidden], axis=1)
+
+
+@keep_signature
+@gin.configurable
+class LayerNormLSTMCore(Core):
+    """Baselines' `lnlstm`: norms on both products, and on c just before the output."""
+
+    gates, vectors = 4, 2
+
+    def __init__(self, units: int = 128) -> None:
+        super().__init__(units, "layer_norm_lstm")
+
+    def build(self, inputs_shape: Any) -> None:
+        super().build(inputs_shape)
+        sizes = {
+            "input": 4 * self.units,
+            "recurrent": 4 * self.units,
+            "cell": self.units,
+        }
+        self.gains = [
+            self.add_weight((n,), "ones", name=f"{k}_gain") for k, n in sizes.items()
+        ]
+        self.offsets = [
+            self.add_weight((n,), "zeros", name=f"{k}_offset") for k, n in sizes.items()
+        ]
+
+    def project(self, inputs: tf.Tensor) -> tf.Tensor:
+        return self._normalize(0, tf.matmul(inputs, self.kernel)) + self.bias
+
+    def step(
+        self, projected: tf.Tensor, memory: tf.Tensor
+    ) -> tuple[tf.Tensor, tf.Tensor]:
+        cell, hidden = tf.split(memory, 2, axis=1)
+        recurrent = self._normalize(1, tf.matmul(hidden, self.recurrent_kernel))
+        cell, gate = _write_cell(projected + recurrent, cell)
+        hidden = gate * tf.tanh(self._normalize(2, cell))
+        return hidden, tf.concat([cell, hidden], axis=1)
+
+    def _normalize(self, which: int, x: tf.Tensor) -> tf.Tensor:
+        centered = x - tf.reduce_mean(x, axis=1, keepdims=True)
+        variance = tf.reduce_mean(tf.square(centered), axis=1, keepdims=True)
+        return (
+            centered * tf.math.rsqrt(variance + 1e-5) * self.gains[which]
+            + self.offsets[which]
+        )
+
+
+@keep_signature
+@gin.configurable
+class GRUCore(Core):
+    """A GRU whose reset gate applies after the recurrent product, as in cuDNN."""
+
+    gates, vectors = 3, 1
+
+    def __init__(self, units: int = 128) -> None:
+        super().__init__(units, "gru")
+
+    def step(
+        self, projected: tf.Tensor, memory: tf.Tensor
+    ) -> tuple[tf.Tensor, tf.Tensor]:
+        x_update, x_reset, x_new = tf.split(projected, 3, axis=1)
+        h_update, h_reset, h_new = tf.split(
+            tf.matmul(memory, self.recurrent_kernel), 3, axis=1
+        )
+        update = tf.sigmoid(x_update + h_update)
+        candidate = tf.tanh(x_new + tf.sigmoid(x_reset + h_reset) * h_new)
+        hidden = update * memory + (1 - update) * candidate
+        return hidden, hidden
+
+
+def _write_cell(gates: tf.Tensor, cell: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    """Returns an LSTM's next cell state and its output gate."""
+    write, forget, output, candidate = tf.split(gates, 4, axis=1)
+    cell = tf.sigmoid(forget) * cell + tf.sigmoid(write) * tf.tanh(candidate)
+    return cell, tf.sigmoid(output)

@@ -1,0 +1,201 @@
+"""Encoders: layers from preprocessed observations to features [B, F].
+
+Any Keras layer or model can be one. It is given the observation's own structure, in
+float32, with images as [B, H, W, C] and everything else as [B, D].
+"""
+
+from collections.abc import Callable, Sequence
+
+import gin
+import keras
+import tensorflow as tf
+
+from tfagents_lite import errors, specs
+from tfagents_lite.networks import initializers
+from tfagents_lite.networks.configurable import keep_signature
+
+EncoderFactory = Callable[[], keras.layers.Layer]
+
+
+def flatten(inputs: specs.Nest) -> tf.Tensor:
+    """Joins all leaves into [B, D]."""
+    return tf.concat(
+        [tf.reshape(x, [-1, x.shape[1:].num_elements()]) for x in specs.leaves(inputs)],
+        1,
+    )
+
+
+def dense_layers(
+    sizes: Sequence[int], activation: str, initializer: str
+) -> list[keras.Layer]:
+    errors.check_sizes(hidden_sizes=sizes)
+    try:
+        keras.activations.get(activation)
+    except ValueError:
+        raise errors.UserError(f"Keras has no activation {activation!r}.") from None
+    return [
+        keras.layers.Dense(
+            size,
+            activation,
+            kernel_initializer=initializers.make(initializer),
+            name=f"dense_{i}",
+        )
+        for i, size in enumerate(sizes)
+    ]
+
+
+def chain(layers: Sequence[keras.Layer], x: tf.Tensor) -> tf.Tensor:
+    for layer in layers:
+        x = layer(x)
+    return x
+
+
+class Block(keras.layers.Layer):
+    """A layer whose sublayers build themselves at its first call."""
+
+    def build(self, input_shape: specs.Nest) -> None:
+        pass
+
+
+@keep_signature
+@gin.configurable
+class MLP(Block):
+    """Flattens and joins the whole observation, then applies dense layers, if any."""
+
+    def __init__(
+        self,
+        hidden_sizes: Sequence[int] = (64, 64),
+        activation: str = "relu",
+        initializer: str = "glorot",
+    ) -> None:
+        super().__init__(name="mlp")
+        self.dense = dense_layers(hidden_sizes, activation, initializer)
+
+    def call(self, inputs: specs.Nest) -> tf.Tensor:
+        return chain(self.dense, flatten(inputs))
+
+
+@keep_signature
+@gin.configurable
+class NatureCNN(Block):
+    """The convolutions of Mnih et al. (2015), then dense layers, if any.
+
+    On 84x84 frames, 'same' padding (Dopamine's) gives 7,744 features and 'valid' 3,136.
+    """
+
+    def __init__(
+        self,
+        filters: Sequence[int] = (32, 64, 64),
+        padding: str = "same",
+        hidden_sizes: Sequence[int] = (512,),
+        initializer: str = "glorot",
+    ) -> None:
+        super().__init__(name="nature_cnn")
+        errors.check_sizes(filters=filters)
+        errors.check_choice("padding", padding, ("same", "valid"))
+        if len(filters) != 3:
+            raise errors.UserError(f"NatureCNN.filters needs 3 sizes, not {filters}.")
+        self._min_side = 36 if padding == "valid" else 1
+        self.convolutions = [
+            _convolution(f"conv_{i}", n, kernel, stride, padding, initializer, "relu")
+            for i, (n, kernel, stride) in enumerate(zip(filters, (8, 4, 3), (4, 2, 1)))
+        ]
+        self.dense = dense_layers(hidden_sizes, "relu", initializer)
+
+    def call(self, inputs: tf.Tensor) -> tf.Tensor:
+        _check_image("NatureCNN", inputs, self._min_side)
+        return chain(self.dense, flatten(chain(self.convolutions, inputs)))
+
+
+@keep_signature
+@gin.configurable
+class ImpalaCNN(Block):
+    """Stages of a convolution, a max-pool and two residual blocks (arXiv:1802.01561)."""
+
+    def __init__(
+        self,
+        filters: Sequence[int] = (16, 32, 32),
+        hidden_sizes: Sequence[int] = (),
+        initializer: str = "glorot",
+    ) -> None:
+        super().__init__(name="impala_cnn")
+        errors.check_sizes(filters=filters)
+        self.stages = [
+            [
+                _convolution(f"conv_{i}_{j}", n, 3, 1, "same", initializer)
+                for j in range(5)
+            ]
+            for i, n in enumerate(filters)
+        ]
+        self.dense = dense_layers(hidden_sizes, "relu", initializer)
+
+    def call(self, inputs: tf.Tensor) -> tf.Tensor:
+        _check_image("ImpalaCNN", inputs, 1)
+        x = inputs
+        for entry, *residuals in self.stages:
+            x = tf.nn.max_pool2d(entry(x), 3, 2, "SAME")
+            for first, second in (residuals[:2], residuals[2:]):
+                x += second(tf.nn.relu(first(tf.nn.relu(x))))
+        return chain(self.dense, flatten(tf.nn.relu(x)))
+
+
+@keep_signature
+@gin.configurable
+class DefaultEncoder(Block):
+    """Gives each image an `image` encoder and all else one `vector` encoder, and joins them."""
+
+    def __init__(
+        self, image: EncoderFactory = NatureCNN, vector: EncoderFactory = MLP
+    ) -> None:
+        super().__init__(name="encoder")
+        errors.check_factories(image=image, vector=vector)
+        self._image, self._vector = image, vector
+
+    def build(self, input_shape: specs.Nest) -> None:
+        shapes = keras.tree.map_shape_structure(len, input_shape)
+        ranks = keras.tree.flatten(shapes)
+        self.images = [self._image() for rank in ranks if rank == 4]
+        self.vector = self._vector() if len(self.images) < len(ranks) else None
+
+    def call(self, inputs: specs.Nest) -> tf.Tensor:
+        leaves = specs.leaves(inputs)
+        images = [leaf for leaf in leaves if leaf.shape.rank == 4]
+        features = [encoder(image) for encoder, image in zip(self.images, images)]
+        if self.vector is not None:
+            vectors = [leaf for leaf in leaves if leaf.shape.rank != 4]
+            features.append(self.vector(flatten(vectors)))
+        return flatten(features)
+
+
+def _convolution(
+    name: str,
+    filters: int,
+    kernel: int,
+    stride: int,
+    padding: str,
+    initializer: str,
+    activation: str | None = None,
+) -> keras.Layer:
+    return keras.layers.Conv2D(
+        filters,
+        kernel,
+        stride,
+        padding,
+        activation=activation,
+        kernel_initializer=initializers.make(initializer),
+        name=name,
+    )
+
+
+def _check_image(name: str, inputs: specs.Nest, min_side: int) -> None:
+    if (
+        not tf.is_tensor(inputs)
+        or inputs.shape.rank != 4
+        or min(inputs.shape[1:3]) < min_side
+    ):
+        shapes = specs.map_nest(lambda x: list(x.shape[1:]), inputs)
+        raise errors.UserError(
+            f"{name} needs one image, at least {max(min_side, 8)} pixels a side, but the "
+            f"observation has shape {shapes}. Use a preset for this kind of environment, or "
+            "bind the agent's network to @DefaultEncoder."
+        )

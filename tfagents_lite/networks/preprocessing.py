@@ -1,0 +1,136 @@
+"""Turns observations into the floats that encoders take."""
+
+import math
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+from gymnasium import spaces
+
+from tfagents_lite import specs
+
+_MIN_IMAGE_SIDE = 8
+NORMALIZED_LIMIT = 10.0
+
+
+def is_image(leaf: spaces.Space) -> bool:
+    """Returns whether a leaf is [H, W, C], [C, H, W] or uint8 [H, W], with H, W >= 8."""
+    if not isinstance(leaf, spaces.Box):
+        return False
+    if len(leaf.shape) == 2:
+        return leaf.dtype == np.uint8 and min(leaf.shape) >= _MIN_IMAGE_SIDE
+    return (
+        len(leaf.shape) == 3
+        and min(leaf.shape[1], max(leaf.shape[::2])) >= _MIN_IMAGE_SIDE
+    )
+
+
+def preprocess(spec: specs.EnvSpec, observation: specs.Nest) -> specs.Nest:
+    """Returns the same nest in float32, with images [B, H, W, C] and the rest [B, D].
+
+    A stack joins the channels or the vector. Bytes that can reach 255 are scaled to [0, 1],
+    and discrete values become one-hot.
+    """
+    return specs.map_nest(
+        lambda leaf, value: _preprocess_leaf(leaf, value, spec.stack_size),
+        specs.nest_of(spec.observation_space),
+        observation,
+    )
+
+
+def _preprocess_leaf(leaf: Any, value: tf.Tensor, stack_size: int) -> tf.Tensor:
+    size = math.prod(leaf.shape)
+    if isinstance(leaf, spaces.Discrete | spaces.MultiDiscrete):
+        counts = np.ravel(leaf.n if isinstance(leaf, spaces.Discrete) else leaf.nvec)
+        value = tf.cast(tf.reshape(value, [-1, size, stack_size]), tf.int64)
+        value -= np.reshape(leaf.start, (size, 1)).astype(np.int64)
+        columns = [
+            tf.reshape(tf.one_hot(value[:, i], n), [-1, n * stack_size])
+            for i, n in enumerate(counts.tolist())
+        ]
+        return tf.concat(columns, axis=1)
+    value = tf.cast(value, tf.float32)
+    if _scale(leaf) != 1:
+        value *= _scale(leaf)
+    if not is_image(leaf):
+        return tf.reshape(value, [-1, size * stack_size])
+    height, width = leaf.shape[:2]
+    if len(leaf.shape) == 3 and leaf.shape[0] < _MIN_IMAGE_SIDE:  # Channels first.
+        height, width = leaf.shape[1:]
+        value = tf.transpose(
+            tf.reshape(value, [-1, *leaf.shape, stack_size]), [0, 2, 3, 1, 4]
+        )
+    return tf.reshape(value, [-1, height, width, size * stack_size // (height * width)])
+
+
+def _scale(leaf: Any) -> float:
+    return 1 / 255 if leaf.dtype == np.uint8 and leaf.high.max() == 255 else 1
+
+
+class Normalizer(keras.layers.Layer):
+    """Preprocesses observations, and standardises the Box leaves that are not images.
+
+    It changes nothing until `update` has been called, and only `update` changes it.
+    """
+
+    def __init__(self, spec: specs.EnvSpec) -> None:
+        super().__init__(name="normalizer")
+        self._preprocess = lambda observation: preprocess(spec, observation)
+        vectors = {
+            i: leaf
+            for i, leaf in enumerate(
+                specs.leaves(specs.nest_of(spec.observation_space))
+            )
+            if isinstance(leaf, spaces.Box) and not is_image(leaf)
+        }
+        self._shapes = {i: (v.low.size * spec.stack_size,) for i, v in vectors.items()}
+        self._scales = {i: _scale(leaf) for i, leaf in vectors.items()}
+        self.count = self._statistic("count", (), "zeros")
+        self.means = [
+            self._statistic("mean", s, "zeros") for s in self._shapes.values()
+        ]
+        self.variances = [
+            self._statistic("variance", s, "ones") for s in self._shapes.values()
+        ]
+        self.built = True
+
+    def normalize(self, observation: specs.Nest) -> specs.Nest:
+        inputs = self._preprocess(observation)
+        leaves = specs.leaves(inputs)
+        limit = tf.where(self.count.value > 0, NORMALIZED_LIMIT, np.float32(np.inf))
+        for i, mean, variance in zip(self._shapes, self.means, self.variances):
+            scale = tf.math.rsqrt(tf.cast(variance.value, tf.float32) + 1e-8)
+            standard = (leaves[i] - tf.cast(mean.value, tf.float32)) * scale
+            leaves[i] = tf.clip_by_value(standard, -limit, limit)
+        return specs.from_leaves(inputs, leaves)
+
+    def update(self, observation: specs.Nest) -> None:
+        """Adds a batch of stacked observations to the statistics."""
+        leaves, count = specs.leaves(observation), float(self.count.numpy())
+        for (i, shape), mean, variance in zip(
+            self._shapes.items(), self.means, self.variances
+        ):
+            samples = leaves[i].reshape(-1, *shape) * self._scales[i]
+            _, new_mean, new_variance = merge_moments(
+                count, mean.numpy(), variance.numpy(), samples
+            )
+            mean.assign(new_mean)
+            variance.assign(new_variance)
+        self.count.assign(count + len(leaves[0]))
+
+    def _statistic(
+        self, name: str, shape: tuple[int, ...], start: str
+    ) -> keras.Variable:
+        return self.add_weight(shape, start, "float64", trainable=False, name=name)
+
+
+def merge_moments(
+    count: float, mean: Any, variance: Any, samples: np.ndarray
+) -> tuple[float, Any, Any]:
+    """Returns the count, mean and variance with `samples` [N, ...] added."""
+    samples = samples.astype(np.float64)
+    total = count + len(samples)
+    share, shift = len(samples) / total, samples.mean(axis=0) - mean
+    pooled = (1 - share) * variance + share * samples.var(axis=0)
+    return total, mean + share * shift, pooled + share * (1 - share) * shift**2

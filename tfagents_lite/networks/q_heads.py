@@ -1,0 +1,127 @@
+"""Heads that turn features into K numbers for each action."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import gin
+import keras
+import numpy as np
+import tensorflow as tf
+
+from tfagents_lite import errors
+from tfagents_lite.networks import initializers
+from tfagents_lite.networks.configurable import keep_signature
+from tfagents_lite.networks.encoders import Block
+
+Noise = tf.random.Generator | None
+
+
+@keep_signature
+@gin.configurable(denylist=["units", "name"])
+class NoisyDense(keras.layers.Layer):
+    """A linear layer with factorised Gaussian noise on its weights (arXiv:1706.10295).
+
+    Each call draws new noise from `noise`, one draw for the whole batch; with None it uses
+    the mean weights. The deviations start at `sigma / sqrt(fan_in)`.
+    """
+
+    def __init__(self, units: int, name: str | None = None, sigma: float = 0.1) -> None:
+        super().__init__(name=name)
+        errors.check_numbers(0, sigma=sigma)
+        self._units, self._sigma = units, sigma
+
+    def build(self, input_shape: Any) -> None:
+        bound = input_shape[-1] ** -0.5
+
+        def pair(name: str, shape: tuple[int, ...]) -> tuple[keras.Variable, ...]:
+            mean = keras.initializers.RandomUniform(-bound, bound)
+            sigma = keras.initializers.Constant(self._sigma * bound)
+            return (
+                self.add_weight(shape, mean, name=name),
+                self.add_weight(shape, sigma, name=f"{name}_sigma"),
+            )
+
+        self.kernel, self.kernel_sigma = pair("kernel", (input_shape[-1], self._units))
+        self.bias, self.bias_sigma = pair("bias", (self._units,))
+
+    def call(self, inputs: tf.Tensor, noise: Noise = None) -> tf.Tensor:
+        outputs = tf.matmul(inputs, self.kernel) + self.bias
+        if noise is None:
+            return outputs
+        draw = noise.normal([inputs.shape[-1] + self._units])
+        draw = tf.sign(draw) * tf.sqrt(tf.abs(draw))
+        draw_in, draw_out = draw[: -self._units], draw[-self._units :]
+        # Scaling inputs and outputs avoids building a noisy copy of the kernel.
+        spread = tf.matmul(inputs * draw_in, self.kernel_sigma) + self.bias_sigma
+        return outputs + spread * draw_out
+
+
+class QHead(Block):
+    """Hidden ReLU layers and an output layer: features [B, F] to [B, A, K].
+
+    With `dueling`, value and advantage outputs share the hidden layers, as in Dopamine.
+    """
+
+    def __init__(
+        self,
+        size: int,
+        num_actions: int,
+        hidden_sizes: Sequence[int],
+        dueling: bool,
+        noisy: bool,
+        initializer: str,
+    ) -> None:
+        super().__init__(name="q_head")
+        errors.check_sizes(hidden_sizes=hidden_sizes)
+        self._shape, self._noisy = [-1, num_actions, size], noisy
+        self.initializer = initializer
+
+        def linear(units: int, name: str) -> keras.Layer:
+            if noisy:
+                return NoisyDense(units, name)
+            kernel = initializers.make(initializer)
+            return keras.layers.Dense(units, kernel_initializer=kernel, name=name)
+
+        self.hidden = [linear(n, f"dense_{i}") for i, n in enumerate(hidden_sizes)]
+        self.advantage = linear(num_actions * size, "actions")
+        self.value = linear(size, "state_value") if dueling else None
+
+    def call(self, inputs: tf.Tensor, noise: Noise = None) -> tf.Tensor:
+        options = {"noise": noise} if self._noisy else {}
+        x = inputs
+        for layer in self.hidden:
+            x = tf.nn.relu(layer(x, **options))
+        outputs = tf.reshape(self.advantage(x, **options), self._shape)
+        if self.value is None:
+            return outputs
+        mean = tf.reduce_mean(outputs, axis=1, keepdims=True)
+        return self.value(x, **options)[:, None] + outputs - mean
+
+
+class ImplicitQuantileHead(keras.layers.Layer):
+    """IQN's head (arXiv:1806.06923): features [B, F] and fractions [B, K] to [B, A, K]."""
+
+    def __init__(self, head: QHead, embedding_size: int) -> None:
+        super().__init__(name="quantile_head")
+        self.head = head
+        self._frequencies = math.pi * np.arange(1, embedding_size + 1, dtype=np.float32)
+
+    def build(self, inputs_shape: Any) -> None:
+        kernel = initializers.make(self.head.initializer)
+        self.embedding = keras.layers.Dense(
+            inputs_shape[-1], "relu", kernel_initializer=kernel, name="embedding"
+        )
+
+    def call(
+        self, inputs: tf.Tensor, fractions: tf.Tensor, noise: Noise = None
+    ) -> tf.Tensor:
+        count, width = fractions.shape[1], inputs.shape[1]
+        cosines = tf.cos(tf.reshape(fractions, [-1, 1]) * self._frequencies)
+        mixed = inputs[:, None] * tf.reshape(
+            self.embedding(cosines), [-1, count, width]
+        )
+        outputs = self.head(tf.reshape(mixed, [-1, width]), noise=noise)
+        return tf.transpose(
+            tf.reshape(outputs, [-1, count, outputs.shape[1]]), [0, 2, 1]
+        )

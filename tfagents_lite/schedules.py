@@ -1,0 +1,50 @@
+"""Values that change as training goes on."""
+
+import dataclasses
+from collections.abc import Callable
+
+import gin
+
+from tfagents_lite import errors
+
+
+@gin.configurable
+@dataclasses.dataclass(frozen=True)
+class LinearSchedule:
+    """Moves from `start` to `end` over `steps` agent steps, or over the whole run."""
+
+    start: float = 1.0
+    end: float = 0.0
+    steps: int | None = None
+
+    def __post_init__(self) -> None:
+        errors.check_numbers(0, start=self.start, end=self.end)
+        if self.steps is not None:
+            errors.check_integers(1, steps=self.steps)
+
+
+Schedule = float | LinearSchedule | Callable[[int], float]
+"""A constant, a `LinearSchedule`, or any function of the agent step."""
+
+
+def value_at(schedule: Schedule, step: int, total_steps: int) -> float:
+    if isinstance(schedule, LinearSchedule):
+        progress = min(max(step / (schedule.steps or total_steps), 0.0), 1.0)
+        return schedule.start + progress * (schedule.end - schedule.start)
+    return float(schedule(step) if callable(schedule) else schedule)
+
+
+def check(**schedules: Schedule) -> None:
+    """Refuses, by name, what is neither a schedule nor a number of at least zero."""
+    for name, schedule in schedules.items():
+        if isinstance(schedule, type):
+            raise errors.UserError(f"{name} needs parentheses: @{schedule.__name__}().")
+        if not (isinstance(schedule, LinearSchedule) or callable(schedule)):
+            errors.check_numbers(0, **{name: schedule})
+
+
+def multiples(period: int, before: int, after: int) -> range:
+    """Returns the multiples of `period` in (before, after]; none if the period is 0."""
+    if not period:
+        return range(0)
+    return range((before // period + 1) * period, after + 1, period)
