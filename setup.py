@@ -2,7 +2,15 @@
 
 from setuptools import setup
 
-CORE = ["", ".commands", ".config", ".envs", ".experiment", ".networks"]
+CORE = [
+    "",
+    ".commands",
+    ".config",
+    ".demonstrations",
+    ".envs",
+    ".experiment",
+    ".networks",
+]
 MAPPED = {f"tfagents_lite.{name}": name for name in ("agents", "replay", "gin")}
 
 setup(

@@ -5,8 +5,11 @@ from tfagents_lite import startup
 startup.import_tensorflow()
 
 from tfagents_lite.agents.base import Agent, Choice, Mode
+from tfagents_lite.agents.bc import BCAgent
 from tfagents_lite.agents.dqn import DQNAgent
 from tfagents_lite.agents.ppo import PPOAgent
+from tfagents_lite.agents.sac import SACAgent
+from tfagents_lite.agents.td3 import TD3Agent
 from tfagents_lite.agents.values import (
     CategoricalValue,
     ImplicitQuantileValue,
@@ -17,6 +20,7 @@ from tfagents_lite.agents.values import (
 
 __all__ = [
     "Agent",
+    "BCAgent",
     "CategoricalValue",
     "Choice",
     "DQNAgent",
@@ -24,6 +28,8 @@ __all__ = [
     "Mode",
     "PPOAgent",
     "QuantileValue",
+    "SACAgent",
     "ScalarValue",
+    "TD3Agent",
     "Value",
 ]

@@ -93,19 +93,7 @@ class DQNAgent(OffPolicyAgent):
             jit_compile,
             jit_compile_actor,
         )
-        settings = ReplaySettings(
-            gamma,
-            update_horizon,
-            min_replay_history,
-            update_period,
-            updates_per_period,
-            target_update_period,
-            target_update_tau,
-            replay_scheme,
-            replay_capacity,
-            batch_size,
-            replay,
-        )
+        settings = ReplaySettings.pick(locals())
         errors.check_factories(value=value, network=network)
         errors.check_booleans(
             double_dqn=double_dqn,

@@ -17,6 +17,7 @@ from tfagents_lite.networks import weights
 from tfagents_lite.replay import Batch, PrioritizedSampler, ReplayBuffer, UniformSampler
 
 _SAMPLERS = {"uniform": UniformSampler, "prioritized": PrioritizedSampler}
+_BOOKKEEPING_BYTES = 20  # For each step: its reward, age, flags and priority.
 
 Metrics = dict[str, tf.Tensor]
 
@@ -36,6 +37,13 @@ class ReplaySettings:
     replay_capacity: int
     batch_size: int
     replay: Callable[..., ReplayBuffer]
+
+    @classmethod
+    def pick(cls, arguments: Mapping[str, Any]) -> "ReplaySettings":
+        """Takes the fields from a constructor's `locals()`."""
+        return cls(
+            **{field.name: arguments[field.name] for field in dataclasses.fields(cls)}
+        )
 
     def __post_init__(self) -> None:
         if self.replay_scheme not in tuple(_SAMPLERS):
@@ -120,13 +128,9 @@ class OffPolicyAgent(Agent):
     def prepare(self) -> None:
         super().prepare()
         frames = min(self._settings.replay_capacity, self.task.total_steps)
-        row = (
-            specs.zeros(self.spec.observation_space),
-            specs.zeros(self.spec.action_space),
-        )
         errors.check_memory(
             f"A replay of {frames:,} steps",
-            frames * (sum(leaf.nbytes for leaf in specs.leaves(row)) + 20),
+            frames * (self.spec.step_bytes + _BOOKKEEPING_BYTES),
             "Lower replay_capacity.",
         )
         self.replay = self._make_replay()

@@ -1,5 +1,7 @@
 """A sum tree that is updated and searched a batch at a time."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -18,7 +20,7 @@ class SumTree:
         if capacity < 1:
             raise ValueError(f"A sum tree's capacity must be positive, not {capacity}.")
         self.max_recorded_priority = 1.0
-        self._rng = rng or np.random.default_rng()
+        self._rng = rng
         self._levels: list[
             np.ndarray
         ] = []  # Leaves first; each is [parents, _FAN_OUT].
@@ -67,14 +69,16 @@ class SumTree:
 
     def sample(self, query_value: float | None = None) -> int:
         """Returns the leaf at a fraction of the total weight, by default a random one."""
-        fraction = self._rng.random() if query_value is None else query_value
+        fraction = self._generator.random() if query_value is None else query_value
         if not 0 <= fraction <= 1:
             raise ValueError(f"query_value must be in [0, 1], not {query_value}.")
         return int(self.find([fraction * self._nonzero_total()])[0])
 
     def stratified_sample(self, batch_size: int) -> np.ndarray:
         """Draws one leaf from each of `batch_size` equal slices of the total weight."""
-        fractions = (np.arange(batch_size) + self._rng.random(batch_size)) / batch_size
+        fractions = (
+            np.arange(batch_size) + self._generator.random(batch_size)
+        ) / batch_size
         return self.find(fractions * self._nonzero_total())
 
     def state(self) -> dict[str, ArrayLike]:
@@ -86,6 +90,10 @@ class SumTree:
         self._leaves[:used], self._leaves[used:] = state["leaves"], 0
         self._pending = [np.arange(0, len(self._leaves), _FAN_OUT)]
         self.max_recorded_priority = float(state["max"])
+
+    @property
+    def _generator(self) -> Any:
+        return self._rng or np.random  # Dopamine's callers seed the global generator.
 
     def _nonzero_total(self) -> float:
         if (total := self.total()) == 0:

@@ -8,12 +8,24 @@ from typing import Any
 
 import gymnasium
 
-__all__ = ["Callback", "UserError", "evaluate", "load", "train"]
+__all__ = [
+    "Callback",
+    "UserError",
+    "evaluate",
+    "export",
+    "load",
+    "play",
+    "record",
+    "train",
+]
 
 _HOMES = {
     "Callback": "experiment.callbacks",
     "UserError": "errors",
     "evaluate": "commands.evaluate",
+    "export": "commands.export",
+    "play": "commands.play",
+    "record": "commands.record",
     "load": "commands.load",
     "train": "commands.train",
 }

@@ -4,11 +4,14 @@
 `NAME.npy`. The zip's comment, its last 64 bytes, is the SHA-256 of all that precedes it.
 """
 
+import contextlib
 import hashlib
 import io
 import json
 import os
+import tempfile
 import zipfile
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -86,6 +89,21 @@ def write_atomically(path: Path, content: bytes | memoryview) -> None:
         rename_durably(partial, path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+@contextlib.contextmanager
+def new_folder(path: Path) -> Iterator[Path]:
+    """Yields a scratch folder that becomes `path` if the block ends well."""
+    if path.exists() and (path.is_file() or any(path.iterdir())):
+        raise errors.UserError(
+            f"{path} exists already. Remove it, or choose another name."
+        )
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=path.parent, prefix=".") as scratch:
+        partial = Path(scratch, "partial")
+        partial.mkdir()
+        yield partial
+        partial.replace(path)
 
 
 def rename_durably(source: Path, target: Path) -> None:

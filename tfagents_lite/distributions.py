@@ -15,6 +15,7 @@ from gymnasium import spaces
 from tfagents_lite import errors, specs
 
 LOG_STD_BOUNDS = (-20.0, 2.0)
+UNBOUNDED = 1e30  # Many environments write the largest float32 for "no bound".
 _ILLEGAL_LOGIT = -1e9  # Finite, so that a row with nothing legal gives no NaN.
 _HALF_LOG_2PI = 0.5 * math.log(2 * math.pi)
 
@@ -39,8 +40,8 @@ class ActionCodec:
             size = math.prod(leaf.shape)
             self.parts.append((leaf, slice(self.size, self.size + size)))
             self.size += size
-            self.num_logits += sum(_choices(leaf)) or size
-            self.num_choices += sum(_choices(leaf))
+            self.num_logits += sum(specs.choices(leaf)) or size
+            self.num_choices += sum(specs.choices(leaf))
             self.num_continuous += size if isinstance(leaf, spaces.Box) else 0
 
     def decode(self, raw: tf.Tensor) -> specs.Nest:
@@ -206,7 +207,7 @@ class ActionDistribution:
                 self._factors.append(Gaussian(next_logits(size), next_log_std(size)))
             elif isinstance(leaf, spaces.MultiBinary):
                 self._factors.append(Bernoulli(next_logits(size)))
-            for n in _choices(leaf):
+            for n in specs.choices(leaf):
                 self._factors.append(Categorical(masked(next_logits(n), next_mask(n))))
 
     def mode(self) -> tf.Tensor:
@@ -238,19 +239,10 @@ class _Reader:
         return self._tensor[..., self._end - size : self._end]
 
 
-def _choices(leaf: spaces.Space) -> list[int]:
-    if isinstance(leaf, spaces.Discrete):
-        return [int(leaf.n)]
-    return (
-        leaf.nvec.reshape(-1).tolist() if isinstance(leaf, spaces.MultiDiscrete) else []
-    )
-
-
 def _middle_and_half(box: spaces.Box) -> tuple[np.ndarray, np.ndarray]:
     """Returns what maps [-1, 1] onto the box. Unbounded elements keep their scale."""
     low, high = box.low.astype(np.float64), box.high.astype(np.float64)
-    # Many environments write the largest float32 for "no bound".
-    has_low, has_high = low > -1e30, high < 1e30
+    has_low, has_high = low > -UNBOUNDED, high < UNBOUNDED
     low = np.where(has_low, low, np.where(has_high, high - 2, -1))
     high = np.where(has_high, high, low + 2)
     dtype = np.float32 if box.dtype == np.float32 else np.float64

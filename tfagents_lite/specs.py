@@ -43,6 +43,7 @@ class EnvSpec:
     action_space: spaces.Space
     stack_size: int = 1
     fill_behavior: str = "zeros"
+    protocol: dict[str, Any] | None = None  # On Atari, how the frames are made.
 
     def __post_init__(self) -> None:
         errors.check_integers(1, stack_size=self.stack_size)
@@ -60,6 +61,12 @@ class EnvSpec:
     def has_action_mask(self) -> bool:
         space = self.observation_space
         return isinstance(space, spaces.Dict) and ACTION_MASK in space.spaces
+
+    @property
+    def step_bytes(self) -> int:
+        """The size of one frame and one action."""
+        step = (zeros(self.observation_space), zeros(self.action_space))
+        return sum(leaf.nbytes for leaf in leaves(step))
 
     def blank_stack(self, *batch_shape: int) -> Nest:
         """Returns zeros shaped as the network's input.
@@ -105,6 +112,7 @@ class EnvSpec:
             "action_space": _space_to_json(self.action_space),
             "stack_size": self.stack_size,
             "fill_behavior": self.fill_behavior,
+            "protocol": self.protocol,
         }
 
     @classmethod
@@ -114,6 +122,7 @@ class EnvSpec:
             _space_from_json(saved["action_space"]),
             saved["stack_size"],
             saved["fill_behavior"],
+            saved["protocol"],
         )
 
 
@@ -135,6 +144,15 @@ def nest_of(space: spaces.Space) -> Nest:
     if isinstance(space, spaces.Tuple):
         return tuple(nest_of(child) for child in space)
     return space
+
+
+def choices(leaf: spaces.Space) -> list[int]:
+    """Returns how many values each element has, if the leaf is (Multi)Discrete."""
+    if isinstance(leaf, spaces.Discrete):
+        return [int(leaf.n)]
+    return (
+        leaf.nvec.reshape(-1).tolist() if isinstance(leaf, spaces.MultiDiscrete) else []
+    )
 
 
 def map_nest(function: Callable[..., Any], nest: Nest, *others: Nest) -> Nest:

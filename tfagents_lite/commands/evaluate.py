@@ -5,7 +5,6 @@ from collections.abc import Callable
 
 import gymnasium as gym
 
-from tfagents_lite import errors
 from tfagents_lite.commands.trained import open_run
 from tfagents_lite.config import parsing
 from tfagents_lite.experiment import evaluation
@@ -25,9 +24,6 @@ def evaluate(
     Returns `episodes`, `mean_return`, `std_return`, `mean_length`, `truncated_episodes`,
     and the `step` of the weights.
     """
-    errors.check_integers(1, episodes=episodes)
-    errors.check_integers(0, seed=seed)
     with open_run(base_dir, checkpoint, gin_bindings, env) as run:
-        envs = run.open_envs(episodes)
-        actor = run.agent.make_actor(envs.num_envs, run.agent.evaluation_mode)
+        envs, actor = run.open_game(episodes, seed)
         return {**evaluation.evaluate(actor, envs, episodes, seed), "step": run.step}

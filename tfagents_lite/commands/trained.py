@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from tfagents_lite import errors, specs
+from tfagents_lite.agents.actor import Actor
 from tfagents_lite.agents.base import Agent
 from tfagents_lite.commands.log import show_messages
 from tfagents_lite.config import parsing, settings
@@ -26,13 +27,20 @@ class Trained:
     agent: Agent
     step: int
 
-    def open_envs(self, episodes: int, **options: Any) -> EnvBatch:
-        envs = self.runner.open_eval_envs(episodes, **options)
+    def open_game(
+        self, episodes: int, seed: int, render_mode: str | None = None
+    ) -> tuple[EnvBatch, Actor]:
+        """Returns environments, only one if it is to be shown, and an actor for them."""
+        errors.check_integers(1, episodes=episodes)
+        errors.check_integers(0, seed=seed)
+        envs = self.runner.open_eval_envs(
+            1 if render_mode else episodes, render_mode=render_mode
+        )
         if difference := self.agent.spec.difference(envs.spec):
             raise errors.UserError(
                 f"The agent does not fit this environment: {difference}"
             )
-        return envs
+        return envs, self.agent.make_actor(envs.num_envs, self.agent.evaluation_mode)
 
 
 @contextlib.contextmanager

@@ -27,7 +27,6 @@ class EnvBatch:
         first: Where `observation` begins an episode.
         outcome: The backend's result of the last step, with raw rewards and infos.
         finished: The games that the last step ended.
-        protocol: On Atari, what a deployed policy has to reproduce.
     """
 
     def __init__(
@@ -37,10 +36,8 @@ class EnvBatch:
         num_envs: int,
         clip_rewards: bool = False,
         terminal_on_life_loss: bool = False,
-        protocol: dict[str, Any] | None = None,
     ) -> None:
         self.backend, self.spec, self.num_envs = backend, spec, num_envs
-        self.protocol = protocol
         self._clip_rewards = clip_rewards
         self._terminal_on_life_loss = terminal_on_life_loss
 

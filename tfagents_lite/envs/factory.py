@@ -107,20 +107,22 @@ def make_env(
         factory = functools.partial(
             _make_one, env, kwargs, protocol, max_episode_steps, wrappers, step_cap
         )
-        if num_workers and not in_process:
+        if num_workers and not (in_process or render_mode):
             backend = WorkerBackend(factory, num_envs, num_workers)
         else:
             backend = SerialBackend(factory, range(num_envs))
     try:
         spec = specs.EnvSpec(
-            backend.observation_space, backend.action_space, stack_size, fill_behavior
+            backend.observation_space,
+            backend.action_space,
+            stack_size,
+            fill_behavior,
+            description,
         )
     except errors.UserError:
         backend.close()
         raise
-    return EnvBatch(
-        backend, spec, num_envs, clip_rewards, terminal_on_life_loss, description
-    )
+    return EnvBatch(backend, spec, num_envs, clip_rewards, terminal_on_life_loss)
 
 
 def _make_one(
@@ -149,7 +151,10 @@ def _make_one(
             env = gym.wrappers.TimeLimit(env, max_episode_steps)
     for wrapper in wrappers:
         env = wrapper(env)
-    return gym.wrappers.TimeLimit(env, step_cap) if step_cap else env
+    limit = env.spec and env.spec.max_episode_steps
+    if step_cap and not (limit and limit <= step_cap):
+        env = gym.wrappers.TimeLimit(env, step_cap)
+    return env
 
 
 def _make_registered(
@@ -170,7 +175,9 @@ def _check_arguments(creator: Any, kwargs: dict[str, Any]) -> None:
         inspect.signature(creator).bind_partial(**kwargs)
     except TypeError as error:
         name = getattr(creator, "__name__", "The environment factory")
-        raise errors.UserError(f"{name} {error} (see make_env.kwargs).") from None
+        raise errors.UserError(
+            f"{name} {error} (from make_env.kwargs, or from `play`)."
+        ) from None
 
 
 def _look_up(env_id: str) -> gym.envs.registration.EnvSpec:

@@ -41,13 +41,12 @@ def preprocess(spec: specs.EnvSpec, observation: specs.Nest) -> specs.Nest:
 
 def _preprocess_leaf(leaf: Any, value: tf.Tensor, stack_size: int) -> tf.Tensor:
     size = math.prod(leaf.shape)
-    if isinstance(leaf, spaces.Discrete | spaces.MultiDiscrete):
-        counts = np.ravel(leaf.n if isinstance(leaf, spaces.Discrete) else leaf.nvec)
+    if counts := specs.choices(leaf):
         value = tf.cast(tf.reshape(value, [-1, size, stack_size]), tf.int64)
         value -= np.reshape(leaf.start, (size, 1)).astype(np.int64)
         columns = [
             tf.reshape(tf.one_hot(value[:, i], n), [-1, n * stack_size])
-            for i, n in enumerate(counts.tolist())
+            for i, n in enumerate(counts)
         ]
         return tf.concat(columns, axis=1)
     value = tf.cast(value, tf.float32)

@@ -1,0 +1,103 @@
+"""The `play` command."""
+
+import contextlib
+import os
+import sys
+import tempfile
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import gymnasium as gym
+
+from tfagents_lite import errors
+from tfagents_lite.commands.trained import open_run
+from tfagents_lite.config import parsing
+from tfagents_lite.envs import atari
+from tfagents_lite.envs.backend import SerialBackend
+from tfagents_lite.experiment import evaluation
+
+_FORMATS = (".gif", ".mp4")
+
+
+def play(
+    base_dir: str | os.PathLike[str],
+    *,
+    episodes: int = 1,
+    video: str | os.PathLike[str] | None = None,
+    env: str | Callable[..., gym.Env] | None = None,
+    seed: int = 0,
+    checkpoint: str | int = "last",
+    gin_bindings: parsing.Bindings = (),
+) -> dict[str, float]:
+    """Shows games in a window, or writes them to `video`. Returns their scores."""
+    if video is not None:
+        errors.check_choice("The video's ending", Path(video).suffix.lower(), _FORMATS)
+    displays = ("DISPLAY", "WAYLAND_DISPLAY")
+    if sys.platform == "linux" and not any(map(os.environ.get, displays)):
+        if video is None and "SDL_VIDEODRIVER" not in os.environ:
+            raise errors.UserError(
+                "There is no display for a window. Add --video=agent.gif."
+            )
+        os.environ.setdefault("MUJOCO_GL", "egl")
+        os.environ.setdefault("SDL_VIDEODRIVER", "dummy")
+        os.environ.setdefault("SDL_AUDIODRIVER", "dummy")
+    mode = "human" if video is None else "rgb_array"
+    with open_run(base_dir, checkpoint, gin_bindings, env) as run:
+        envs, actor = run.open_game(episodes, seed, render_mode=mode)
+        assert isinstance(envs.backend, SerialBackend)
+        shown = envs.backend.envs[0]
+        if mode not in shown.metadata.get("render_modes", ()):
+            raise errors.UserError(f"{shown.unwrapped} has no '{mode}' render mode.")
+        fps = (
+            60 / atari.FRAME_SKIP
+            if envs.spec.protocol
+            else shown.metadata.get("render_fps", 30)
+        )
+        games = []
+        try:
+            with contextlib.ExitStack() as stack:
+                if video is not None:
+                    write = stack.enter_context(
+                        _video_writer(Path(video).expanduser(), fps)
+                    )
+                    envs.backend.envs[0] = _Filmed(shown, write)
+                for _, finished in evaluation.play(actor, envs, episodes, seed):
+                    games += finished
+        except gym.error.DependencyNotInstalled as error:
+            raise errors.UserError(
+                f"{error}. In the clone, run: pip install '.[play]'"
+            ) from error
+        return evaluation.summarize(games)
+
+
+class _Filmed(gym.Wrapper):
+    """Writes the frame that each action is taken from, and each game's last frame."""
+
+    def __init__(self, env: gym.Env, write: Callable[[Any], None]) -> None:
+        super().__init__(env)
+        self._write = write
+
+    def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
+        self._write(self.render())
+        result = self.env.step(action)
+        if result[2] or result[3]:
+            self._write(self.render())
+        return result
+
+
+@contextlib.contextmanager
+def _video_writer(path: Path, fps: float) -> Iterator[Callable[[Any], None]]:
+    imageio = errors.import_extra("imageio.v2", "play")
+    options: dict[str, Any] = {"fps": fps, "macro_block_size": 2}
+    if path.suffix.lower() == ".gif":
+        options = {
+            "duration": max(1000 / fps, 20),
+            "loop": 0,
+        }  # Browsers slow shorter frames.
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=path.parent, prefix=".") as scratch:
+        partial = Path(scratch, "video" + path.suffix.lower())
+        with imageio.get_writer(partial, **options) as writer:
+            yield writer.append_data
+        partial.replace(path)

@@ -1,0 +1,1 @@
+"""Reading, checking and writing demonstrations. Nothing here imports TensorFlow."""
