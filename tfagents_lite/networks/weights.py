@@ -5,6 +5,7 @@ from itertools import zip_longest
 from typing import Any
 
 import keras
+import numpy as np
 
 from tfagents_lite import errors
 
@@ -37,7 +38,7 @@ def export(parts: Parts) -> dict[str, list[dict[str, Any]]]:
     """Returns each part's weights in order. Keras's own names vary from build to build."""
     return {
         name: [
-            {"path": weight.path, "kind": kind, "value": weight.numpy()}
+            {"path": weight.path, "kind": kind, "value": np.asarray(weight.numpy())}
             for kind, weight in _described(layers)
         ]
         for name, layers in parts.items()

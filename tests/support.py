@@ -1,0 +1,107 @@
+"""Shortcuts that many tests share."""
+
+import csv
+import functools
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import keras
+import numpy as np
+
+from tfagents_lite import archive, specs
+from tfagents_lite.agents import Mode
+from tfagents_lite.envs import make_env
+from tfagents_lite.experiment import checkpoints, evaluation
+from tfagents_lite.networks import MLP
+
+TESTS = Path(__file__).parent
+SMALL = functools.partial(MLP, [16])
+
+# Makes a DQN preset take a few hundred quick steps.
+QUICK_DQN = [
+    "Runner.eval_episodes = 0",
+    "MLP.hidden_sizes = [8]",
+    "DQNAgent.hidden_sizes = [8]",
+    "DQNAgent.min_replay_history = 20",
+    "DQNAgent.update_period = 10",
+    "DQNAgent.updates_per_period = 1",
+    "DQNAgent.target_update_period = 30",
+    "DQNAgent.batch_size = 8",
+    "DQNAgent.jit_compile = False",
+    "DQNAgent.jit_compile_actor = False",
+]
+
+
+def build(agent_class, env, num_envs=1, seed=0, env_options=None, debug=False, **settings):
+    """Returns a prepared agent and its environments, already reset."""
+    keras.utils.set_random_seed(seed)
+    envs = make_env(env, num_envs, **(env_options or {}))
+    agent = agent_class(specs.Task(envs.spec, num_envs, 100_000, seed, debug), **settings)
+    agent.prepare()
+    envs.reset(seed)
+    return agent, envs
+
+
+def advance(agent, envs, steps):
+    """Trains for `steps` more agent steps, and returns them."""
+    taken = []
+    for _ in range(steps // envs.num_envs):
+        taken.append(envs.step(agent.act(envs.observation, envs.first)))
+        agent.observe(taken[-1])
+    return taken
+
+
+def score(agent, env, mode=Mode.DETERMINISTIC, **env_options):
+    envs = make_env(env, 10, **env_options)
+    return evaluation.evaluate(agent.make_actor(10, mode), envs, 100, 1)["mean_return"]
+
+
+def values(agent):
+    return [w.numpy() for part in agent.parts.values() for layer in part for w in layer.weights]
+
+
+def rows(folder, table="episodes"):
+    """Returns a log without its timings."""
+    with Path(folder, f"{table}.csv").open() as file:
+        return [
+            {name: value for name, value in row.items() if "second" not in name}
+            for row in csv.DictReader(file)
+        ]
+
+
+def assert_same_run(one, other):
+    """Compares the logs and all that the last checkpoints hold of the agent."""
+    for table in ("episodes", "metrics", "evaluations"):
+        assert rows(one, table) == rows(other, table)
+    states = [
+        [
+            [[w["value"] for w in part] for part in saved["parts"].values()],
+            archive.load(checkpoints.saved_steps(folder)[0] / "state.npz")["agent"],
+        ]
+        for folder in (one, other)
+        for saved in [checkpoints.read_weights(folder, "last")]
+    ]
+    np.testing.assert_equal(*states)
+
+
+def command(*arguments):
+    return [sys.executable, "-m", "tfagents_lite", *map(str, arguments)]
+
+
+def environment():
+    """Returns the variables of a user's shell, with the toys importable."""
+    variables = {**os.environ, "PYTHONPATH": str(TESTS)}
+    variables.pop("TF_CPP_MIN_LOG_LEVEL", None)
+    return variables
+
+
+def run(arguments, **options):
+    return subprocess.run(
+        arguments, capture_output=True, text=True, env=environment(), timeout=600, **options
+    )
+
+
+def flags(bindings):
+    return [f"--gin_bindings={binding}" for binding in bindings]

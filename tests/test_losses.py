@@ -1,0 +1,89 @@
+import numpy as np
+import pytest
+import tensorflow as tf
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tfagents_lite import losses
+
+
+def t(x):
+    return tf.constant(x, tf.float32)
+
+
+def test_huber_and_its_slope():
+    error = t([0.5, -3.0])
+    with tf.GradientTape() as tape:
+        tape.watch(error)
+        loss = losses.huber(error)
+    np.testing.assert_allclose(loss, [0.5**2 / 2, 3 - 0.5])
+    np.testing.assert_allclose(tape.gradient(loss, error), [0.5, -1])
+
+
+def test_projection_keeps_mass_on_an_exact_atom_and_beyond_the_ends():
+    target = losses.project_distribution(t([[0], [5], [0.25]]), t([[1]] * 3), t([-1, 0, 1]))
+    np.testing.assert_allclose(target, [[0, 1, 0], [0, 0, 1], [0, 0.75, 0.25]])
+
+
+@given(st.lists(st.floats(-20, 20, width=32), min_size=1, max_size=6))
+def test_projection_keeps_the_mass_and_the_clipped_mean(values):
+    support = np.linspace(-10, 10, 51, dtype=np.float32)
+    uniform = t([[1 / len(values)] * len(values)])
+    target = losses.project_distribution(t([values]), uniform, t(support)).numpy()[0]
+    assert target.sum() == pytest.approx(1, abs=1e-5)
+    assert target @ support == pytest.approx(np.clip(values, -10, 10).mean(), abs=1e-3)
+
+
+@pytest.mark.parametrize("jit", [False, True])
+def test_categorical_loss(jit):
+    loss = tf.function(losses.categorical_loss, jit_compile=jit)(
+        logits=tf.math.log(t([[0.2, 0.3, 0.5]] * 2)),
+        reward=t([0, 0]),
+        discount=t([0.5, 0]),
+        next_logits=t([[-99, -99, 0]] * 2),
+        support=t([-1, 0, 1]),
+    )
+    # Row 0: the atom at 1 moves to 0.5 and splits evenly. Row 1 is terminal: all at 0.
+    np.testing.assert_allclose(loss, [-(np.log(0.3) + np.log(0.5)) / 2, -np.log(0.3)], 1e-5)
+
+
+def test_quantile_loss_and_its_slope():
+    quantiles = t([[0, 1]])
+    with tf.GradientTape() as tape:
+        tape.watch(quantiles)
+        loss = losses.quantile_loss(quantiles, t([[0.25, 0.75]]), t([[0.5, 3]]), kappa=1.0)
+    # Quantile 0.25: errors 0.5 and 3, Huber 0.125 and 2.5, both weighted 0.25.
+    # Quantile 0.75: errors -0.5 and 2, Huber 0.125 (weight 0.25) and 1.5 (weight 0.75).
+    np.testing.assert_allclose(loss, [0.25 * 2.625 / 2 + (0.03125 + 1.125) / 2])
+    slopes = [[-0.25 * (0.5 + 1) / 2, -(0.25 * -0.5 + 0.75 * 1) / 2]]
+    np.testing.assert_allclose(tape.gradient(loss, quantiles), slopes)
+
+
+def test_quantile_loss_is_divided_by_kappa():
+    # Huber with kappa 2 at error 5: 2 * (5 - 1) = 8; weighted 0.5; divided by 2.
+    np.testing.assert_allclose(losses.quantile_loss(t([[0]]), t([[0.5]]), t([[5]]), 2.0), [2])
+
+
+def test_the_policy_loss_clips_only_gains():
+    loss = losses.clipped_policy_loss(t([1.5, 1.5, 0.5, 0.5]), t([2, -2, 2, -2]), t(0.2))
+    np.testing.assert_allclose(loss, [-1.2 * 2, 1.5 * 2, -0.5 * 2, 0.8 * 2])
+
+
+def test_the_value_loss_takes_the_worse_of_clipped_and_unclipped():
+    arguments = t([3, -1]), t([0, 0]), t([4, 4])
+    np.testing.assert_allclose(losses.value_loss(*arguments, None), [1 / 2, 25 / 2])
+    np.testing.assert_allclose(losses.value_loss(*arguments, t(0.5)), [3.5**2 / 2, 25 / 2])
+
+
+def test_advantages_bootstrap_at_a_time_limit_and_never_cross_an_episode():
+    # Three environments: truncated, terminated and going on, then a step that pays 100.
+    advantages = losses.generalized_advantages(
+        reward=np.array([[1.0] * 3, [100] * 3]),
+        value=np.array([[2.0] * 3, [0] * 3]),
+        next_value=np.array([[10.0] * 3, [0] * 3]),
+        terminated=np.array([[False, True, False], [False] * 3]),
+        truncated=np.array([[True, False, False], [False] * 3]),
+        gamma=0.9,
+        gae_lambda=0.5,
+    )
+    np.testing.assert_allclose(advantages[0], [1 + 9 - 2, 1 - 2, 8 + 0.45 * 100])
