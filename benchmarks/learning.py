@@ -24,7 +24,11 @@ EPISODES = flags.DEFINE_integer("episodes", 100, "For the evaluation.")
 
 def main(argv):
     logging.getLogger("tfagents_lite").setLevel(logging.ERROR)
-    bindings = ["Runner.eval_episodes = 0", "Runner.eval_num_envs = 25", *BINDINGS.value]
+    bindings = [
+        "Runner.eval_episodes = 0",
+        "Runner.eval_num_envs = 25",
+        *BINDINGS.value,
+    ]
     for preset in argv[1:]:
         for seed in map(int, SEEDS.value):
             with tempfile.TemporaryDirectory() as folder:

@@ -1,7 +1,9 @@
 import logging
 import os
+import types
 
 import gin
+import psutil
 import pytest
 from hypothesis import settings
 
@@ -21,3 +23,19 @@ logging.getLogger("tfagents_lite").setLevel(logging.INFO)  # Leaves messages to 
 def clean_gin():
     yield
     gin.clear_config()
+
+
+@pytest.fixture(autouse=True)
+def private_minari(tmp_path_factory, monkeypatch):
+    monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path_factory.mktemp("minari")))
+
+
+@pytest.fixture
+def free_memory(monkeypatch):
+    """Returns a function that sets how many bytes seem to be available."""
+
+    def set_to(size):
+        memory = types.SimpleNamespace(available=size, total=size)
+        monkeypatch.setattr(psutil, "virtual_memory", lambda: memory)
+
+    return set_to

@@ -34,11 +34,25 @@ QUICK_DQN = [
 ]
 
 
-def build(agent_class, env, num_envs=1, seed=0, env_options=None, debug=False, **settings):
+class StopAt:
+    """A callback that stops the run at the first row of metrics from `step` on."""
+
+    def __init__(self, step):
+        self.step = step
+
+    def on_metrics(self, metrics):
+        return metrics["step"] >= self.step
+
+
+def build(
+    agent_class, env, num_envs=1, seed=0, env_options=None, debug=False, **settings
+):
     """Returns a prepared agent and its environments, already reset."""
     keras.utils.set_random_seed(seed)
     envs = make_env(env, num_envs, **(env_options or {}))
-    agent = agent_class(specs.Task(envs.spec, num_envs, 100_000, seed, debug), **settings)
+    agent = agent_class(
+        specs.Task(envs.spec, num_envs, 100_000, seed, debug), **settings
+    )
     agent.prepare()
     envs.reset(seed)
     return agent, envs
@@ -58,8 +72,38 @@ def score(agent, env, mode=Mode.DETERMINISTIC, **env_options):
     return evaluation.evaluate(agent.make_actor(10, mode), envs, 100, 1)["mean_return"]
 
 
+def demonstrate(env, expert, episodes):
+    """Returns a dataset of `expert(env, observation)` playing."""
+    steps = []
+    for seed in range(episodes):
+        (observation, _), first, over = env.reset(seed=seed), True, False
+        while not over:
+            action = specs.unbatch(
+                specs.batch(env.action_space, [expert(env, observation)])
+            )[0]
+            steps.append((observation, action, first))
+            observation, _, terminated, truncated, _ = env.step(action)
+            first, over = False, terminated or truncated
+    observations, actions, starts = zip(*steps)
+    return {
+        "observations": specs.batch(env.observation_space, observations),
+        "actions": specs.batch(env.action_space, actions),
+        "episode_starts": np.array(starts),
+    }
+
+
+def balance(_, observation):
+    """An expert at CartPole."""
+    return int(observation @ (0.1, 0.5, 10, 2) > 0)
+
+
 def values(agent):
-    return [w.numpy() for part in agent.parts.values() for layer in part for w in layer.weights]
+    return [
+        w.numpy()
+        for part in agent.parts.values()
+        for layer in part
+        for w in layer.weights
+    ]
 
 
 def rows(folder, table="episodes"):
@@ -71,9 +115,9 @@ def rows(folder, table="episodes"):
         ]
 
 
-def assert_same_run(one, other):
+def assert_same_run(one, other, tables=("episodes", "metrics", "evaluations")):
     """Compares the logs and all that the last checkpoints hold of the agent."""
-    for table in ("episodes", "metrics", "evaluations"):
+    for table in tables:
         assert rows(one, table) == rows(other, table)
     states = [
         [
@@ -99,7 +143,12 @@ def environment():
 
 def run(arguments, **options):
     return subprocess.run(
-        arguments, capture_output=True, text=True, env=environment(), timeout=600, **options
+        arguments,
+        capture_output=True,
+        text=True,
+        env=environment(),
+        timeout=600,
+        **options,
     )
 
 

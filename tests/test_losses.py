@@ -21,7 +21,9 @@ def test_huber_and_its_slope():
 
 
 def test_projection_keeps_mass_on_an_exact_atom_and_beyond_the_ends():
-    target = losses.project_distribution(t([[0], [5], [0.25]]), t([[1]] * 3), t([-1, 0, 1]))
+    target = losses.project_distribution(
+        t([[0], [5], [0.25]]), t([[1]] * 3), t([-1, 0, 1])
+    )
     np.testing.assert_allclose(target, [[0, 1, 0], [0, 0, 1], [0, 0.75, 0.25]])
 
 
@@ -44,14 +46,18 @@ def test_categorical_loss(jit):
         support=t([-1, 0, 1]),
     )
     # Row 0: the atom at 1 moves to 0.5 and splits evenly. Row 1 is terminal: all at 0.
-    np.testing.assert_allclose(loss, [-(np.log(0.3) + np.log(0.5)) / 2, -np.log(0.3)], 1e-5)
+    np.testing.assert_allclose(
+        loss, [-(np.log(0.3) + np.log(0.5)) / 2, -np.log(0.3)], 1e-5
+    )
 
 
 def test_quantile_loss_and_its_slope():
     quantiles = t([[0, 1]])
     with tf.GradientTape() as tape:
         tape.watch(quantiles)
-        loss = losses.quantile_loss(quantiles, t([[0.25, 0.75]]), t([[0.5, 3]]), kappa=1.0)
+        loss = losses.quantile_loss(
+            quantiles, t([[0.25, 0.75]]), t([[0.5, 3]]), kappa=1.0
+        )
     # Quantile 0.25: errors 0.5 and 3, Huber 0.125 and 2.5, both weighted 0.25.
     # Quantile 0.75: errors -0.5 and 2, Huber 0.125 (weight 0.25) and 1.5 (weight 0.75).
     np.testing.assert_allclose(loss, [0.25 * 2.625 / 2 + (0.03125 + 1.125) / 2])
@@ -61,18 +67,24 @@ def test_quantile_loss_and_its_slope():
 
 def test_quantile_loss_is_divided_by_kappa():
     # Huber with kappa 2 at error 5: 2 * (5 - 1) = 8; weighted 0.5; divided by 2.
-    np.testing.assert_allclose(losses.quantile_loss(t([[0]]), t([[0.5]]), t([[5]]), 2.0), [2])
+    np.testing.assert_allclose(
+        losses.quantile_loss(t([[0]]), t([[0.5]]), t([[5]]), 2.0), [2]
+    )
 
 
 def test_the_policy_loss_clips_only_gains():
-    loss = losses.clipped_policy_loss(t([1.5, 1.5, 0.5, 0.5]), t([2, -2, 2, -2]), t(0.2))
+    loss = losses.clipped_policy_loss(
+        t([1.5, 1.5, 0.5, 0.5]), t([2, -2, 2, -2]), t(0.2)
+    )
     np.testing.assert_allclose(loss, [-1.2 * 2, 1.5 * 2, -0.5 * 2, 0.8 * 2])
 
 
 def test_the_value_loss_takes_the_worse_of_clipped_and_unclipped():
     arguments = t([3, -1]), t([0, 0]), t([4, 4])
     np.testing.assert_allclose(losses.value_loss(*arguments, None), [1 / 2, 25 / 2])
-    np.testing.assert_allclose(losses.value_loss(*arguments, t(0.5)), [3.5**2 / 2, 25 / 2])
+    np.testing.assert_allclose(
+        losses.value_loss(*arguments, t(0.5)), [3.5**2 / 2, 25 / 2]
+    )
 
 
 def test_advantages_bootstrap_at_a_time_limit_and_never_cross_an_episode():

@@ -31,7 +31,10 @@ class Toy(gym.Env):
         reward = float(self.pay(action))
         self.t += 1
         over = self.t == self.length
-        ends = (over and self.ending == "terminated", over and self.ending == "truncated")
+        ends = (
+            over and self.ending == "terminated",
+            over and self.ending == "truncated",
+        )
         return self.observe(), reward, *ends, {"t": self.t}
 
 
@@ -161,7 +164,9 @@ class Masked(Toy):
     observation_space, action_space = spaces.Discrete(1), spaces.Discrete(3, start=5)
 
     def observe(self):
-        self.mask = np.array([(1, 1, 0), (1, 0, 1)][self.np_random.integers(2)], np.int8)
+        self.mask = np.array(
+            [(1, 1, 0), (1, 0, 1)][self.np_random.integers(2)], np.int8
+        )
         return 0
 
     def pay(self, action):
@@ -235,5 +240,14 @@ class ScaleReward(gym.RewardWrapper):
         return reward * self.factor
 
 
-for toy in (Counter, Unrepeatable, Cue, PixelCue, PixelDoor, FixedSequence, Reach, Masked):
+for toy in (
+    Counter,
+    Unrepeatable,
+    Cue,
+    PixelCue,
+    PixelDoor,
+    FixedSequence,
+    Reach,
+    Masked,
+):
     gym.register(f"{toy.__name__}-v0", toy, disable_env_checker=True)

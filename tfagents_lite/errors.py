@@ -91,9 +91,13 @@ def check_memory(what: str, size: int, fix: str) -> None:
         available = min(available, int(limit))
     if size > available:
         raise UserError(
-            f"{what} needs {size / 1e9:,.1f} GB of memory, and "
-            f"{available / 1e9:,.1f} GB is available. {fix}"
+            f"{what} needs {bytes_text(size)} of memory, and {bytes_text(available)} is "
+            f"available. {fix}"
         )
+
+
+def bytes_text(size: float) -> str:
+    return f"{size / 1e9:,.1f} GB" if size >= 1e9 else f"{size / 1e6:.1f} MB"
 
 
 def import_extra(module: str, extra: str) -> ModuleType:

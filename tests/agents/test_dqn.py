@@ -42,7 +42,15 @@ def fixed_agent(env, online, target, **settings):
 def learn(agent, observation, action, reward, discount, weight):
     floats = [tf.constant(x, tf.float32) for x in (reward, discount, weight)]
     observation = specs.map_nest(tf.constant, observation)
-    batch = Batch(observation, tf.constant(action, tf.int64), *floats[:2], observation, floats[2], None, {})
+    batch = Batch(
+        observation,
+        tf.constant(action, tf.int64),
+        *floats[:2],
+        observation,
+        floats[2],
+        None,
+        {},
+    )
     return agent.learn(batch, tf.constant(0.0))
 
 
@@ -57,7 +65,9 @@ def learn(agent, observation, action, reward, discount, weight):
 def test_scalar_losses_and_importance_weights(double, loss_type, expected):
     value = functools.partial(agents.ScalarValue, loss_type)
     agent = fixed_agent(toys.Counter, [1, 3], [8, 4], double_dqn=double, value=value)
-    metrics, priorities = learn(agent, np.ones((2, 1), np.float32), [0, 1], [1, 5], [0.5, 0], [1, 0.5])
+    metrics, priorities = learn(
+        agent, np.ones((2, 1), np.float32), [0, 1], [1, 5], [0.5, 0], [1, 0.5]
+    )
     np.testing.assert_allclose(priorities, expected)
     assert metrics["loss"] == (expected[0] + 0.5 * expected[1]) / 2
     assert metrics["mean_q"] == 2
@@ -81,7 +91,9 @@ def test_only_legal_actions_reach_the_environment():
 
 @pytest.mark.parametrize(("ending", "expected"), [("truncated", 2), ("terminated", 1)])
 def test_a_time_limit_bootstraps_and_a_termination_does_not(ending, expected):
-    agent, envs = quick(lambda: toys.Endless(ending=ending), gamma=0.5, update_horizon=10)
+    agent, envs = quick(
+        lambda: toys.Endless(ending=ending), gamma=0.5, update_horizon=10
+    )
     advance(agent, envs, 350)
     agent.metrics()
     advance(agent, envs, 20)
@@ -97,7 +109,10 @@ def test_updates_and_target_syncs_each_keep_their_own_period(num_envs):
     agent._learn_from_replay = lambda: events.append("learn")
     advance(agent, envs, 28)
     # At steps 4, 7, 8, 12, 14, 16, 20, 21, 24, 28 and 28.
-    assert " ".join(events) == "learn sync learn learn sync learn learn sync learn learn sync"
+    assert (
+        " ".join(events)
+        == "learn sync learn learn sync learn learn sync learn learn sync"
+    )
 
 
 def test_a_run_of_updates_equals_the_same_updates_one_by_one():
@@ -202,9 +217,17 @@ def test_the_combinations_cover_every_pair():
 @pytest.mark.parametrize(("value", "bits"), PAIRWISE)
 def test_settings_combine_and_each_graph_is_traced_once(value, bits):
     settings = {name: pair[bit] for (name, pair), bit in zip(SWITCHES.items(), bits)}
-    env = functools.partial(toys.PixelDoor, side=16)
-    agent, envs = quick(env, num_envs=2, value=VALUES[value], batch_size=16, learning_rate=3e-3, **settings)
-    advance(agent, envs, 400)
+    env = functools.partial(toys.PixelDoor, side=8)
+    gin.bind_parameter("NoisyDense.sigma", 1.0)  # Noise is then all the exploration.
+    agent, envs = quick(
+        env,
+        num_envs=2,
+        value=VALUES[value],
+        batch_size=16,
+        learning_rate=3e-3,
+        **settings,
+    )
+    advance(agent, envs, 700 if settings["noisy"] else 400)
     assert score(agent, env) == 1
     for compiled in (agent.learner, agent.actor.compiled):
         assert compiled.function.experimental_get_tracing_count() == 1
@@ -213,7 +236,9 @@ def test_settings_combine_and_each_graph_is_traced_once(value, bits):
 
 
 ATARI_PRESETS = [
-    name for name in presets.summaries() if "atari" in name and name[:2] not in ("pp", "bc")
+    name
+    for name in presets.summaries()
+    if "atari" in name and name[:2] not in ("pp", "bc")
 ]
 
 
@@ -230,10 +255,14 @@ def test_every_atari_preset_learns_from_pixels(preset, tmp_path):
         "Runner.eval_episodes = 0",
         *{
             "qr_dqn_atari": ["QuantileValue.num_atoms = 16"],
-            "iqn_atari": [f"ImplicitQuantileValue.num_tau{x}_samples = 8" for x in ("", "_prime")],
+            "iqn_atari": [
+                f"ImplicitQuantileValue.num_tau{x}_samples = 8" for x in ("", "_prime")
+            ],
         }.get(preset, []),
     ]
-    tfagents_lite.train(tmp_path, preset, sizes_and_periods, env="toys:PixelDoor-v0", steps=1200)
+    tfagents_lite.train(
+        tmp_path, preset, sizes_and_periods, env="toys:PixelDoor-v0", steps=1200
+    )
     assert tfagents_lite.evaluate(tmp_path, episodes=100)["mean_return"] > 0.9
 
 

@@ -41,7 +41,10 @@ def test_a_whole_game_equals_gymnasiums_and_lost_lives_do_not_restart_it(in_proc
 
 
 def test_the_learner_sees_clipped_rewards_and_the_report_the_score():
-    envs, clipped = make_env("ALE/Asterix-v5", clip_rewards=True, max_episode_steps=300), []
+    envs, clipped = (
+        make_env("ALE/Asterix-v5", clip_rewards=True, max_episode_steps=300),
+        [],
+    )
     envs.reset(0)
     rng = np.random.default_rng(0)
     while not clipped or not envs.finished:

@@ -12,7 +12,10 @@ from tfagents_lite.envs import ActionMaskFromInfo, make_env
 
 
 def play(envs, count):
-    return [envs.step(specs.zeros(envs.spec.action_space, envs.num_envs)) for _ in range(count)]
+    return [
+        envs.step(specs.zeros(envs.spec.action_space, envs.num_envs))
+        for _ in range(count)
+    ]
 
 
 def started(*arguments, **options):
@@ -48,7 +51,12 @@ def test_an_environment_may_reuse_its_observation_array():
             self.shared[:] = super().observe()
             return self.shared
 
-    assert [s.next_observation.item() for s in play(started(Reusing), 4)] == [2, 3, 4, 2]
+    assert [s.next_observation.item() for s in play(started(Reusing), 4)] == [
+        2,
+        3,
+        4,
+        2,
+    ]
 
 
 def test_a_lost_life_ends_the_episode_but_not_the_game_or_its_score():
@@ -72,9 +80,13 @@ def test_copies_episodes_and_evaluation_all_get_different_seeds():
 
 
 def test_workers_give_the_same_steps_with_gin_configured_wrappers():
-    gin.parse_config("make_env.wrappers = [@big/ScaleReward]\nbig/ScaleReward.factor = 5")
+    gin.parse_config(
+        "make_env.wrappers = [@big/ScaleReward]\nbig/ScaleReward.factor = 5"
+    )
     options = {"kwargs": {"spread": 99}}
-    with contextlib.closing(started("toys:Counter-v0", 3, num_workers=2, **options)) as envs:
+    with contextlib.closing(
+        started("toys:Counter-v0", 3, num_workers=2, **options)
+    ) as envs:
         steps, state = play(envs, 4), envs.state()
         following = play(envs, 3)
         assert not envs.restore(state).any()
@@ -85,7 +97,10 @@ def test_workers_give_the_same_steps_with_gin_configured_wrappers():
 
 @pytest.mark.parametrize(
     ("failure", "error", "message"),
-    [("raise", ZeroDivisionError, "simulator broke"), ("exit", errors.UserError, "exit code 7")],
+    [
+        ("raise", ZeroDivisionError, "simulator broke"),
+        ("exit", errors.UserError, "exit code 7"),
+    ],
 )
 def test_a_failing_worker_ends_with_its_own_error(failure, error, message):
     envs = started(lambda: toys.Counter(fail_at=2, failure=failure), 2, num_workers=1)
@@ -96,7 +111,9 @@ def test_a_failing_worker_ends_with_its_own_error(failure, error, message):
 @pytest.mark.parametrize("source", ["observation", "reward"])
 def test_values_that_are_not_finite_are_named_with_their_step(source):
     envs = started(toys.Counter, kwargs={"fail_at": 2, "failure": source})
-    with pytest.raises(errors.UserError, match=f"Environment 0 gave .* its {source} at step 2"):
+    with pytest.raises(
+        errors.UserError, match=f"Environment 0 gave .* its {source} at step 2"
+    ):
         play(envs, 3)
 
 
@@ -124,11 +141,15 @@ def test_the_mask_moves_from_info_to_the_observation():
     env = ActionMaskFromInfo(toys.Masked())
     observation, info = env.reset(seed=0)
     assert env.observation_space.contains(observation)
-    np.testing.assert_equal(observation, {"observation": 0, "action_mask": info["action_mask"]})
+    np.testing.assert_equal(
+        observation, {"observation": 0, "action_mask": info["action_mask"]}
+    )
 
 
 def test_cartpole_without_velocities():
-    full, hidden = (gym.make(name) for name in ("CartPole-v1", "tfagents_lite/CartPoleNoVel-v1"))
+    full, hidden = (
+        gym.make(name) for name in ("CartPole-v1", "tfagents_lite/CartPoleNoVel-v1")
+    )
     full.reset(seed=0), hidden.reset(seed=0)
     np.testing.assert_equal(hidden.step(1)[0], full.step(1)[0] * [1, 0, 1, 0])
 
@@ -144,7 +165,11 @@ def test_cartpole_without_velocities():
         ("CartPole-v1", {"fill_behavior": "last"}, "fill_behavior must be one of"),
         ("CartPole-v1", {"stack_size": 0}, "stack_size"),
         ("ALE/Pong-v5", {"kwargs": {"frameskip": 2}}, "frameskip"),
-        (toys.Anything, {"kwargs": {"observation_space": spaces.Text(4)}}, "Text.*not supported"),
+        (
+            toys.Anything,
+            {"kwargs": {"observation_space": spaces.Text(4)}},
+            "Text.*not supported",
+        ),
     ],
 )
 def test_mistakes_are_named(env, options, message):

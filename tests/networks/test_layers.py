@@ -36,7 +36,9 @@ def test_stacks_join_the_channels_or_the_vector():
 def test_images_are_scaled_and_their_channels_go_last():
     image = np.zeros((1, 2, 8, 9), np.uint8)
     image[0, 1, 3, 4] = 255
-    result = preprocess(spec_of(spaces.Box(0, 255, (2, 8, 9), np.uint8)), tf.constant(image))
+    result = preprocess(
+        spec_of(spaces.Box(0, 255, (2, 8, 9), np.uint8)), tf.constant(image)
+    )
     assert result.shape == [1, 8, 9, 2] and result[0, 3, 4, 1] == 1
 
 
@@ -46,7 +48,11 @@ def test_nature_feature_counts(padding, features):
     assert encoder(tf.zeros([2, 84, 84, 4])).shape == [2, features]
 
 
-@given(st.lists(st.lists(st.floats(-1e3, 1e3), min_size=1, max_size=5), min_size=1, max_size=4))
+@given(
+    st.lists(
+        st.lists(st.floats(-1e3, 1e3), min_size=1, max_size=5), min_size=1, max_size=4
+    )
+)
 def test_merged_moments_are_those_of_all_samples(batches):
     moments = (0.0, 0.0, 1.0)
     for batch in batches:
@@ -61,7 +67,9 @@ def test_the_normalizer_survives_a_restore():
     assert other.normalize(tf.constant([[110.0]])) == 110
     one.update(np.float32([[90], [110]]))
     weights.restore({"n": [other]}, weights.export({"n": [one]}))
-    np.testing.assert_allclose(other.normalize(tf.constant([[110.0], [900]])), [[1], [10]], 1e-6)
+    np.testing.assert_allclose(
+        other.normalize(tf.constant([[110.0], [900]])), [[1], [10]], 1e-6
+    )
 
 
 @pytest.mark.parametrize("jit", [False, True])
@@ -75,7 +83,10 @@ def test_noise_is_fresh_for_each_call_and_shared_by_the_batch(jit):
 
 
 def test_dueling_centres_the_advantages():
-    head, x = QHead(1, 2, [], dueling=True, noisy=False, initializer="glorot"), tf.zeros([1, 1])
+    head, x = (
+        QHead(1, 2, [], dueling=True, noisy=False, initializer="glorot"),
+        tf.zeros([1, 1]),
+    )
     head(x)
     head.value.bias.assign([10.0])
     head.advantage.bias.assign([1.0, 5.0])
@@ -87,7 +98,10 @@ def test_augmentation_shifts_each_image_and_repeats_its_edges():
     result = augment(ramp, tf.random.Generator.from_seed(0)).numpy()[:, :, 0, 0]
     gains = result[:, 6] - result[:, 5]
     shifts = np.round(result[:, 5] / gains - 6)
-    assert set(shifts) == set(range(-4, 4)) and 0.89 < gains.min() < 0.95 < gains.max() < 1.11
+    assert (
+        set(shifts) == set(range(-4, 4))
+        and 0.89 < gains.min() < 0.95 < gains.max() < 1.11
+    )
     expected = np.clip(np.arange(1, 13) + shifts[:, None], 1, 12)
     np.testing.assert_allclose(result / gains[:, None], expected, rtol=1e-4)
 
@@ -107,7 +121,10 @@ def test_an_unroll_equals_single_steps_and_resets_only_its_own_row(make_core):
 
 
 def test_an_lstm_step_by_hand():
-    core, arguments = networks.LSTMCore(1), (tf.zeros([1, 1]), tf.zeros([1, 1], tf.bool))
+    core, arguments = (
+        networks.LSTMCore(1),
+        (tf.zeros([1, 1]), tf.zeros([1, 1], tf.bool)),
+    )
     core(*arguments, tf.zeros([1, 2]))
     # Input gate 1/2, forget gate 3/4, output gate 1/4, candidate 1/2.
     core.bias.assign([0, np.log(3), -np.log(3), np.arctanh(0.5)])
@@ -118,12 +135,17 @@ def test_an_lstm_step_by_hand():
 def test_the_layer_norm_lstm_ignores_the_scale_of_its_input():
     core, x = networks.LayerNormLSTMCore(4), tf.random.stateless_normal([2, 3], [0, 0])
     rest = tf.zeros([1, 2], tf.bool), tf.ones([2, 8])
-    np.testing.assert_allclose(core(10 * x, *rest)[1], core(1000 * x, *rest)[1], atol=1e-4)
+    np.testing.assert_allclose(
+        core(10 * x, *rest)[1], core(1000 * x, *rest)[1], atol=1e-4
+    )
 
 
 @pytest.mark.parametrize(("tau", "mean"), [(1, 5), (0.1, 0.5)])
 def test_a_target_update_moves_batch_norm_statistics_too(tau, mean):
-    online, target = keras.layers.BatchNormalization(), keras.layers.BatchNormalization()
+    online, target = (
+        keras.layers.BatchNormalization(),
+        keras.layers.BatchNormalization(),
+    )
     online.build((None, 1)), target.build((None, 1))
     online.moving_mean.assign([5.0])
     weights.blend([target], [online], tau)
@@ -134,5 +156,7 @@ def test_a_target_update_moves_batch_norm_statistics_too(tau, mean):
 def test_weights_that_do_not_fit_name_the_layer(other):
     ours, theirs = networks.MLP([4, 4]), networks.MLP(*other)
     ours(tf.zeros([1, 2])), theirs(tf.zeros([1, 2]))
-    with pytest.raises(errors.UserError, match=r"layer 'mlp/dense_\d/kernel' of the q network"):
+    with pytest.raises(
+        errors.UserError, match=r"layer 'mlp/dense_\d/kernel' of the q network"
+    ):
         weights.restore({"q": [ours]}, weights.export({"q": [theirs]}))

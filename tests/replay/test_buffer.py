@@ -42,7 +42,9 @@ def test_returns_stop_at_the_newest_step(capacity, gamma, returns):
     batch = specs.take(stored(buffer), slice(-4, None))
     np.testing.assert_equal(batch.observation, [1, 2, 3, 4])
     np.testing.assert_allclose(batch.reward, returns, rtol=1e-6)
-    np.testing.assert_allclose(batch.discount, gamma ** np.array([4, 3, 2, 1]), rtol=1e-6)
+    np.testing.assert_allclose(
+        batch.discount, gamma ** np.array([4, 3, 2, 1]), rtol=1e-6
+    )
     np.testing.assert_equal(batch.next_observation, [5, 5, 5, 5])
 
 
@@ -61,7 +63,9 @@ def test_two_step_returns_around_a_termination():
     for i, reward in enumerate([2, 1, 2, 2, 2]):
         add(buffer, i, i + 1, reward, "terminated" if i == 3 else "")
     batch = stored(buffer)
-    np.testing.assert_allclose(batch.reward[1:], [1 + 0.99 * 2, 2 + 0.99 * 2, 2, 2], rtol=1e-6)
+    np.testing.assert_allclose(
+        batch.reward[1:], [1 + 0.99 * 2, 2 + 0.99 * 2, 2, 2], rtol=1e-6
+    )
     np.testing.assert_allclose(batch.discount[1:], [0.9801, 0, 0, 0.99], rtol=1e-6)
     np.testing.assert_equal(batch.next_observation[1:], [3, 4, 4, 5])
 
@@ -133,7 +137,9 @@ class Naive:
     def buffer(self):
         case = self.case
         capacity = case["ring"] * case["envs"]
-        return ReplayBuffer(self.spec, capacity, case["envs"], case["n"], 0.5, case["sampler"])
+        return ReplayBuffer(
+            self.spec, capacity, case["envs"], case["n"], 0.5, case["sampler"]
+        )
 
     def step(self, outcomes):
         rows = []
@@ -145,11 +151,22 @@ class Naive:
             episode["frames"].append(self.count)
             episode["rewards"].append(reward)
             episode["end"] = end
-            rows.append((frame, first, 0, reward, self.count, end == "terminated", end == "truncated"))
+            rows.append(
+                (
+                    frame,
+                    first,
+                    0,
+                    reward,
+                    self.count,
+                    end == "terminated",
+                    end == "truncated",
+                )
+            )
         step = specs.Step(*map(np.array, zip(*rows)))
         now, then = (np.float32(x) for x in (step.observation, step.next_observation))
         return step._replace(
-            observation={"a": now, "b": (-now,)}, next_observation={"a": then, "b": (-then,)}
+            observation={"a": now, "b": (-now,)},
+            next_observation={"a": then, "b": (-then,)},
         )
 
     def stack(self, frames, t):
@@ -164,7 +181,9 @@ class Naive:
                 frames, rewards = episode["frames"], episode["rewards"]
                 for t in range(len(rewards)):
                     ahead = rewards[t : t + self.case["n"]]
-                    dead = episode["end"] == "terminated" and t + len(ahead) == len(rewards)
+                    dead = episode["end"] == "terminated" and t + len(ahead) == len(
+                        rewards
+                    )
                     if all(frame in kept for frame in self.stack(frames, t) if frame):
                         result[frames[t]] = (
                             self.stack(frames, t),
@@ -190,12 +209,16 @@ def test_agrees_with_a_list_of_episodes_and_with_the_actors_stacks(case):
     buffer, stacker, seen = model.buffer(), FrameStacker(model.spec, case["envs"]), {}
     for outcomes in case["steps"]:
         step = model.step(outcomes)
-        stacks = stacker.push(step.observation, step.first)["a"].reshape(case["envs"], -1)
+        stacks = stacker.push(step.observation, step.first)["a"].reshape(
+            case["envs"], -1
+        )
         seen |= {stack[-1]: stack for stack in stacks.tolist()}
         buffer.add(step)
         expected = model.transitions()
         assert as_transitions(stored(buffer)) == expected
-        assert all(expected[k] == v for k, v in as_transitions(buffer.sample(16)).items())
+        assert all(
+            expected[k] == v for k, v in as_transitions(buffer.sample(16)).items()
+        )
         assert all(seen[frame] == row[0] for frame, row in expected.items())
 
 
@@ -224,7 +247,9 @@ def test_a_save_writes_only_new_rows_and_old_chunks_go(tmp_path):
         journal.commit(journal.write(f"{save:02}"))
     newest = max(tmp_path.iterdir())
     assert len(np.load(newest)["0"]) == 26  # 25 new rows, and the one that was open.
-    assert len(list(tmp_path.iterdir())) == 5  # Four for each of two checkpoints, overlapping.
+    assert (
+        len(list(tmp_path.iterdir())) == 5
+    )  # Four for each of two checkpoints, overlapping.
 
 
 def test_priorities_set_the_odds_and_the_importance_weights():
@@ -234,7 +259,9 @@ def test_priorities_set_the_odds_and_the_importance_weights():
     buffer.set_priorities(stored(buffer).key, [1, 81])  # Square roots: 1 and 9.
     batch = buffer.sample(1000)
     assert batch.observation.mean() == pytest.approx(0.9, abs=0.002)
-    np.testing.assert_allclose(batch.weight, np.where(batch.observation, 1 / 3, 1), rtol=1e-6)
+    np.testing.assert_allclose(
+        batch.weight, np.where(batch.observation, 1 / 3, 1), rtol=1e-6
+    )
 
 
 def test_a_new_step_enters_at_the_largest_priority_with_the_exponent_applied_once():
@@ -246,13 +273,17 @@ def test_a_new_step_enters_at_the_largest_priority_with_the_exponent_applied_onc
 
 
 def test_a_late_priority_for_an_overwritten_step_is_dropped():
-    buffer = replay(3, sampler=functools.partial(PrioritizedSampler, priority_exponent=1))
+    buffer = replay(
+        3, sampler=functools.partial(PrioritizedSampler, priority_exponent=1)
+    )
     add(buffer, 0, 1)
     old = stored(buffer).key
     for i in range(1, 4):
         add(buffer, i, i + 1)
     buffer.set_priorities(old, [1000])  # Its row now holds step 3.
-    assert (buffer.sample(1000).observation == 3).mean() == pytest.approx(0.5, abs=0.002)
+    assert (buffer.sample(1000).observation == 3).mean() == pytest.approx(
+        0.5, abs=0.002
+    )
 
 
 def test_extras_come_back_with_their_step():

@@ -39,7 +39,9 @@ def test_indices_near_the_cursor_are_never_sampled():
 
 def test_the_sampled_tuple():
     extras = [ReplayElement("one", [], np.float32), ReplayElement("two", [2], np.int8)]
-    buffer = OutOfGraphPrioritizedReplayBuffer(SHAPE, 2, 20, 2, 2, 0.5, extra_storage_types=extras)
+    buffer = OutOfGraphPrioritizedReplayBuffer(
+        SHAPE, 2, 20, 2, 2, 0.5, extra_storage_types=extras
+    )
     for i in range(1, 7):  # Row i holds step i: row 0 is padding.
         buffer.add(frame(i), 10 + i, i, i == 3, i / 2, [i, -i], 5.0 * i)
     batch = buffer.sample_transition_batch(indices=[1, 3])
@@ -65,9 +67,13 @@ def test_the_sampled_tuple():
 @given(
     st.integers(1, 4),
     st.integers(1, 3),
-    st.lists(st.sampled_from(["", "", "", "terminal", "time"]), min_size=1, max_size=40),
+    st.lists(
+        st.sampled_from(["", "", "", "terminal", "time"]), min_size=1, max_size=40
+    ),
 )
-def test_a_valid_index_has_a_stack_that_was_seen_and_stays_in_its_episode(stack, n, endings):
+def test_a_valid_index_has_a_stack_that_was_seen_and_stays_in_its_episode(
+    stack, n, endings
+):
     buffer, seen, episode = OutOfGraphReplayBuffer((), stack, 12, 1, n, 1.0), {}, []
     for value, ending in enumerate(endings, 1):
         buffer.add(value, 0, 1, ending == "terminal", episode_end=ending == "time")
@@ -75,11 +81,19 @@ def test_a_valid_index_has_a_stack_that_was_seen_and_stays_in_its_episode(stack,
         seen[value] = ([0] * stack + episode)[-stack:]
         episode = [] if ending else episode
     for index in filter(buffer.is_valid_transition, range(-1, 13)):
-        state, _, steps, following, _, _, terminal, _ = buffer.sample_transition_batch(1, [index])
+        state, _, steps, following, _, _, terminal, _ = buffer.sample_transition_batch(
+            1, [index]
+        )
         value = int(state[0, -1])
-        assert state[0].tolist() == seen[value] == buffer.get_observation_stack(index).tolist()
+        assert (
+            state[0].tolist()
+            == seen[value]
+            == buffer.get_observation_stack(index).tolist()
+        )
         covered = endings[value - 1 : value - 1 + int(steps[0])]
-        assert covered == ([""] * (len(covered) - 1) + ["terminal"] if terminal else [""] * n)
+        assert covered == (
+            [""] * (len(covered) - 1) + ["terminal"] if terminal else [""] * n
+        )
         assert terminal or following[0].tolist() == seen[value + n]
 
 
@@ -160,5 +174,8 @@ def test_a_buffer_saved_in_format_1_loads():
     buffer = filled(0, 20)
     buffer.load(TESTS / "fixtures" / "format_1", 0)
     np.testing.assert_equal(
-        *(each.sample_transition_batch(20, range(20)) for each in (buffer, filled(30, 20)))
+        *(
+            each.sample_transition_batch(20, range(20))
+            for each in (buffer, filled(30, 20))
+        )
     )

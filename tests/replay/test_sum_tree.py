@@ -12,7 +12,10 @@ def test_order_is_that_of_a_cumulative_sum_at_any_capacity():
     assert tree.find([0.5, 2, 5]).tolist() == [0, 1, 2]
 
 
-@given(st.integers(1, 3000), st.lists(st.tuples(st.integers(0), st.integers(0, 9)), min_size=1))
+@given(
+    st.integers(1, 3000),
+    st.lists(st.tuples(st.integers(0), st.integers(0, 9)), min_size=1),
+)
 def test_agrees_with_searchsorted(capacity, writes):
     tree, plain = SumTree(capacity), np.zeros(capacity)
     for index, value in [*writes, (0, 1)]:
@@ -20,7 +23,9 @@ def test_agrees_with_searchsorted(capacity, writes):
         plain[index % capacity] = value
         assert tree.total() == plain.sum()
     masses = np.arange(0, plain.sum(), 0.5)
-    np.testing.assert_equal(tree.find(masses), np.searchsorted(plain.cumsum(), masses, "right"))
+    np.testing.assert_equal(
+        tree.find(masses), np.searchsorted(plain.cumsum(), masses, "right")
+    )
 
 
 def test_the_full_mass_never_lands_on_an_empty_leaf():

@@ -81,8 +81,9 @@ def parse(files: Files, bindings: Bindings, shorthands: Mapping[str, Any]) -> se
     for _, configurable in gin.config._REGISTRY.items():  # The user's own layers.
         if inspect.isclass(configurable.wrapped):
             keep_signature(configurable.wrapped)
-    for reference in gin.config.iterate_references(config, to=gin.config.macro):
-        if reference.config_key not in config:
+    for reference in gin.config.iterate_references(config):
+        is_macro = reference.configurable.wrapped is gin.config.macro
+        if is_macro and reference.config_key not in config:
             known = [scope for scope, selector in config if selector == "gin.macro"]
             name = reference.config_key[0]
             raise errors.UserError(

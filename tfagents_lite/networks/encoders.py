@@ -11,18 +11,18 @@ import keras
 import tensorflow as tf
 
 from tfagents_lite import errors, specs
-from tfagents_lite.networks import initializers
+from tfagents_lite.networks import initializers, precision
 from tfagents_lite.networks.configurable import keep_signature
 
 EncoderFactory = Callable[[], keras.layers.Layer]
 
 
 def flatten(inputs: specs.Nest) -> tf.Tensor:
-    """Joins all leaves into [B, D]."""
-    return tf.concat(
-        [tf.reshape(x, [-1, x.shape[1:].num_elements()]) for x in specs.leaves(inputs)],
-        1,
-    )
+    """Joins all leaves into float32 [B, D]."""
+    flat = [
+        tf.reshape(x, [-1, x.shape[1:].num_elements()]) for x in specs.leaves(inputs)
+    ]
+    return tf.concat([tf.cast(x, tf.float32) for x in flat], axis=1)
 
 
 def dense_layers(
@@ -81,6 +81,7 @@ class NatureCNN(Block):
     """The convolutions of Mnih et al. (2015), then dense layers, if any.
 
     On 84x84 frames, 'same' padding (Dopamine's) gives 7,744 features and 'valid' 3,136.
+    With `mixed_precision`, training computes in bfloat16 if the hardware has it.
     """
 
     def __init__(
@@ -89,6 +90,7 @@ class NatureCNN(Block):
         padding: str = "same",
         hidden_sizes: Sequence[int] = (512,),
         initializer: str = "glorot",
+        mixed_precision: bool = False,
     ) -> None:
         super().__init__(name="nature_cnn")
         errors.check_sizes(filters=filters)
@@ -101,6 +103,7 @@ class NatureCNN(Block):
             for i, (n, kernel, stride) in enumerate(zip(filters, (8, 4, 3), (4, 2, 1)))
         ]
         self.dense = dense_layers(hidden_sizes, "relu", initializer)
+        precision.choose(self, mixed_precision)
 
     def call(self, inputs: tf.Tensor) -> tf.Tensor:
         _check_image("NatureCNN", inputs, self._min_side)
@@ -117,6 +120,7 @@ class ImpalaCNN(Block):
         filters: Sequence[int] = (16, 32, 32),
         hidden_sizes: Sequence[int] = (),
         initializer: str = "glorot",
+        mixed_precision: bool = False,
     ) -> None:
         super().__init__(name="impala_cnn")
         errors.check_sizes(filters=filters)
@@ -128,6 +132,7 @@ class ImpalaCNN(Block):
             for i, n in enumerate(filters)
         ]
         self.dense = dense_layers(hidden_sizes, "relu", initializer)
+        precision.choose(self, mixed_precision)
 
     def call(self, inputs: tf.Tensor) -> tf.Tensor:
         _check_image("ImpalaCNN", inputs, 1)

@@ -1,0 +1,76 @@
+"""What `compare.py` times. Both sides have the same network, batch size, replay ratio and
+number of environments. Every measuring script imports this, so it needs no package.
+"""
+
+import dataclasses
+import json
+import os
+import resource
+import sys
+import time
+
+LEARNING_STARTS = 200
+
+
+@dataclasses.dataclass(frozen=True)
+class Workload:
+    peer: str  # The script peer_NAME.py, and the environment that it runs in.
+    warm_up: int  # Steps before the clock starts: a few updates have been made by then.
+    timed: int
+    preset: str
+    bindings: tuple[str, ...] = ()
+
+
+_ATARI_DQN = (
+    "DQNAgent.replay_capacity = 20_000",
+    f"DQNAgent.min_replay_history = {LEARNING_STARTS}",
+    "DQNAgent.epsilon_decay_period = 1",  # So that the network chooses the actions.
+)
+WORKLOADS = {
+    "dqn_pong": Workload(
+        "sb3", 256, 768, "dqn_atari", (*_ATARI_DQN, "NatureCNN.padding = 'valid'")
+    ),
+    "rainbow_pong": Workload("dopamine", 256, 512, "rainbow_atari", _ATARI_DQN),
+    "full_rainbow_pong": Workload(
+        "dopamine", 256, 512, "full_rainbow_atari", _ATARI_DQN
+    ),
+    "ppo_pong": Workload("sb3", 1024, 2048, "ppo_atari"),
+    "ppo_lstm_pong": Workload("sb3", 1024, 2048, "ppo_lstm_atari"),
+    "dqn_cartpole": Workload(
+        "sb3",
+        1536,
+        3072,
+        "dqn_cartpole",
+        (
+            "MLP.hidden_sizes = [256]",
+            "DQNAgent.hidden_sizes = [256]",
+            "DQNAgent.double_dqn = False",
+            "DQNAgent.update_horizon = 1",
+            "DQNAgent.epsilon_decay_period = 1",
+        ),
+    ),
+    "ppo_cartpole": Workload("sb3", 512, 12_288, "ppo_cartpole"),
+    "ppo_lstm_cartpole": Workload("sb3", 512, 1536, "ppo_lstm_cartpole"),
+    "sac_pendulum": Workload(
+        "sb3", 150, 300, "sac_pendulum", ("SACAgent.hidden_sizes = [256, 256]",)
+    ),
+}
+
+
+class Stopwatch:
+    """Times the steps between `start` and `stop`, and prints them as a line of JSON."""
+
+    def start(self, step):
+        self._step, self._clock = step, time.perf_counter()
+        launched = os.environ.get("BENCHMARK_LAUNCHED")
+        self._startup = time.time() - float(launched) if launched else None
+
+    def stop(self, step, **more):
+        seconds = time.perf_counter() - self._clock
+        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+        result = {
+            "rate": (step - self._step) / seconds,
+            "startup_seconds": self._startup,
+            "peak_bytes": peak * (1 if sys.platform == "darwin" else 1024),
+        }
+        print(json.dumps(result | more), flush=True)

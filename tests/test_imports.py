@@ -1,0 +1,52 @@
+"""Holds the package to the layers of docs/architecture.md."""
+
+import ast
+import sys
+from pathlib import Path
+
+from support import run
+
+import tfagents_lite
+
+LAYERS = [
+    "errors presets startup",
+    "archive schedules specs",
+    "envs replay",
+    "demonstrations",
+    "compiled distributions losses optimizers",
+    "networks",
+    "agents",
+    "experiment",
+    "config",
+    "commands",
+]
+LEVELS = {name: level for level, names in enumerate(LAYERS) for name in names.split()}
+
+
+def test_imports_point_one_way():
+    root = Path(tfagents_lite.__file__).parent
+    assert {path.stem for path in root.glob("[a-z]*")} == {*LEVELS, "gin", "py"}
+    for name, level in LEVELS.items():
+        for path in [*root.glob(f"{name}.py"), *(root / name).glob("*.py")]:
+            for node in ast.walk(ast.parse(path.read_text())):
+                if isinstance(node, ast.ImportFrom) and node.module.startswith(
+                    "tfagents_lite"
+                ):
+                    for alias in node.names:
+                        used = f"{node.module}.{alias.name}".split(".")[1]
+                        assert used == name or LEVELS[used] < level, (
+                            f"{path} imports {used}"
+                        )
+
+
+def test_replay_and_environments_do_not_import_tensorflow():
+    modules = ["envs", "replay.prioritized_replay_buffer", "demonstrations.dataset"]
+    imports = ", ".join(f"tfagents_lite.{module}" for module in modules)
+    result = run(
+        [
+            sys.executable,
+            "-c",
+            f"import sys, {imports}; print('tensorflow' in sys.modules)",
+        ]
+    )
+    assert result.stdout == "False\n"

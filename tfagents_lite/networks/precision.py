@@ -1,0 +1,30 @@
+"""Mixed precision: bfloat16 arithmetic on float32 weights, which needs no loss scaling."""
+
+import os
+from pathlib import Path
+
+import keras
+import tensorflow as tf
+
+from tfagents_lite import errors
+
+_CPU_INFO = Path("/proc/cpuinfo")
+
+
+def has_native_bfloat16() -> bool:
+    """Returns whether the device computes in it. Emulated, it is slower than float32."""
+    for gpu in tf.config.get_visible_devices("GPU"):
+        details = tf.config.experimental.get_device_details(gpu)
+        return details.get("compute_capability", (0, 0)) >= (8, 0)
+    # On a CPU the kernels are oneDNN's.
+    if os.environ.get("TF_ENABLE_ONEDNN_OPTS") == "0" or not _CPU_INFO.exists():
+        return False
+    return "avx512_bf16" in _CPU_INFO.read_text()
+
+
+def choose(layer: keras.Layer, mixed_precision: bool) -> None:
+    """Sets how a layer and its sublayers compute."""
+    errors.check_booleans(mixed_precision=mixed_precision)
+    mixed = mixed_precision and has_native_bfloat16()
+    for sublayer in layer._flatten_layers():
+        sublayer.dtype_policy = "mixed_bfloat16" if mixed else "float32"
