@@ -1,6 +1,13 @@
 """Builds frame stacks and n-step returns for a whole batch at once."""
 
+import cv2
 import numpy as np
+
+_MAX_CHANNELS = 128  # OpenCV's limit.
+
+# Once glibc has freed a block this large, it keeps smaller ones for reuse. Until then each
+# batch gets fresh pages from the kernel, which costs several times more than filling them.
+np.empty(30 << 20, np.uint8)
 
 
 def stacks(
@@ -12,13 +19,14 @@ def stacks(
     frame is zeros instead.
     """
     batch_size, stack_size = rows.shape
-    result = np.empty((batch_size, *frames.shape[1:], stack_size), frames.dtype)
-    for slot in range(stack_size):
-        column = frames.take(rows[:, slot], axis=0)
-        if blank is not None:
-            column[blank[:, slot]] = 0
-        result[..., slot] = column
-    return result
+    slots = frames.take(rows.T, axis=0)
+    if blank is not None:
+        slots[blank.T] = 0
+    if frames.dtype == np.uint8 and slots.size and stack_size <= _MAX_CHANNELS:
+        # OpenCV interleaves bytes with vector instructions, and NumPy one at a time.
+        merged = cv2.merge(list(slots.reshape(stack_size, batch_size, -1)))
+        return merged.reshape(*slots.shape[1:], stack_size)
+    return np.stack(slots, axis=-1)
 
 
 def history(ages: np.ndarray, stack_size: int) -> tuple[np.ndarray, np.ndarray]:

@@ -9,6 +9,8 @@ from tfagents_lite import errors, schedules
 from tfagents_lite.replay.storage import Storage
 from tfagents_lite.replay.sum_tree import SumTree
 
+_MAX_CHANGED = 256
+
 
 class UniformSampler:
     """Draws every stored step equally often. It is also the interface of a sampler."""
@@ -65,15 +67,17 @@ class PrioritizedSampler(UniformSampler):
         self._priority_exponent = priority_exponent
         self._importance_exponent = importance_exponent
         self._tree = SumTree(storage.size, rng)
+        self._changed: list[np.ndarray] = []  # Rows that the tree has yet to hear of.
 
     def added(self, rows: np.ndarray, dropped: list[np.ndarray]) -> None:
-        changed = np.concatenate([rows, *dropped])
-        largest = self._tree.max_recorded_priority
-        self._tree.set(changed, self._storage.is_step[changed] * largest)
+        self._changed += [rows, *dropped]
+        if len(self._changed) > _MAX_CHANGED:
+            self._catch_up()
 
     def sample(
         self, batch_size: int, step: int, total_steps: int
     ) -> tuple[np.ndarray, np.ndarray]:
+        self._catch_up()
         rows = self._tree.stratified_sample(batch_size)
         masses = self._tree.get(rows)
         exponent = schedules.value_at(self._importance_exponent, step, total_steps)
@@ -84,10 +88,20 @@ class PrioritizedSampler(UniformSampler):
             raise ValueError(
                 f"A priority must not be negative: got {priorities.min()}."
             )
+        self._catch_up()
         self._tree.set(rows, (priorities + 1e-10) ** self._priority_exponent)
 
     def state(self) -> dict[str, Any]:
+        self._catch_up()
         return self._tree.state()
 
     def restore(self, state: dict[str, Any]) -> None:
+        self._changed.clear()
         self._tree.restore(state)
+
+    def _catch_up(self) -> None:
+        """Gives new steps the largest weight and dropped rows none, in one call."""
+        if self._changed:
+            rows, self._changed = np.concatenate(self._changed), []
+            largest = self._tree.max_recorded_priority
+            self._tree.set(rows, self._storage.is_step[rows] * largest)

@@ -37,7 +37,8 @@ class Storage:
                 f"A replay capacity of {capacity} is too small: {num_envs} environment(s) "
                 f"with stacks of {spec.stack_size} need {num_envs * (spec.stack_size + 1)}."
             )
-        self._stack_size = spec.stack_size
+        self._distances = np.arange(spec.stack_size)
+        self._following = self._distances * num_envs
         # Zeroed pages cost no memory until they are written.
         size = self.size = self.ring_size * num_envs
         self.observation = specs.zeros(spec.observation_space, size)
@@ -86,7 +87,7 @@ class Storage:
             )
         first = step.first | self._needs_first
         dropped = []
-        if first.any():
+        if np.count_nonzero(first):
             frames = specs.take(step.observation, first)
             dropped.append(self._append(self._envs[first], frames, 0))
         rows = self.rows(self._newest_keys())
@@ -131,12 +132,11 @@ class Storage:
         """Writes observations over the oldest rows, and returns the rows that this spoils."""
         keys = self.counts[envs] * self.num_envs + envs
         # The overwritten row itself, and those after it whose stacks reached back to it.
-        distances = np.arange(self._stack_size)
-        nearby = self.rows(keys[:, None] + distances * self.num_envs)
-        spoiled = nearby[self.age[nearby] >= distances]
+        nearby = self.rows(keys[:, None] + self._following)
+        spoiled, rows = nearby[self.age[nearby] >= self._distances], nearby[:, 0]
         self.is_step[spoiled] = False
-        _write(self.observation, nearby[:, 0], observation)
-        self.age[nearby[:, 0]] = age
+        _write(self.observation, rows, observation)
+        self.age[rows] = age
         self.counts[envs] += 1
         return spoiled
 

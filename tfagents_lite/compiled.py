@@ -1,17 +1,17 @@
 """Turns a function of tensors into one traced call that takes and returns NumPy arrays."""
 
-import functools
 from collections.abc import Callable
 from typing import Any
 
 import optree
 import tensorflow as tf
+from tensorflow.python.eager import context
 
 
 class Compiled:
     """Traces `function` once, at its first call, for the shapes and dtypes of that call.
 
-    Arguments and results are nests of arrays. Calling the concrete function directly skips
+    Arguments and results are nests of arrays. Calling the traced function by name skips
     `tf.function`'s dispatch, which costs more than a small network does.
     """
 
@@ -32,12 +32,14 @@ class Compiled:
         else:
             if self.concrete is None:
                 self.concrete = self.function.get_concrete_function(*tensors)
-                self._call = functools.partial(
-                    self.concrete._call_flat,
-                    captured_inputs=self.concrete.captured_inputs,
+                self._name, self._captured = (
+                    self.concrete.name,
+                    self.concrete.captured_inputs,
                 )
-            results = self._call(tensors)
-        return self._outputs.unflatten([result.numpy() for result in results])
+            results = context.context().call_function(
+                self._name, tensors + self._captured, self._outputs.num_leaves
+            )
+        return self._outputs.unflatten([result.numpy() for result in results or ()])
 
     def _flat(self, *tensors: tf.Tensor) -> list[tf.Tensor]:
         results = self._python(*self._inputs.unflatten(tensors))

@@ -15,7 +15,7 @@ from tfagents_lite.envs.batch import EnvBatch
 from tfagents_lite.experiment import checkpoints
 from tfagents_lite.experiment.folder import RunFolder
 from tfagents_lite.experiment.runner import Runner
-from tfagents_lite.networks import weights
+from tfagents_lite.networks import precision, weights
 
 _TRAINING_ONLY = ("callbacks", "dataset", "learning_rate", "replay")
 _ENV_ONLY = ("env", "kwargs", "wrappers")
@@ -63,4 +63,7 @@ def open_run(
         with contextlib.closing(Runner()) as runner:
             agent = runner.make_agent(specs.EnvSpec.from_json(saved["spec"]))
             weights.restore(agent.parts, saved["parts"])
+            for layer in (layer for part in agent.parts.values() for layer in part):
+                # So that an export suits any machine, and acts as `load` does.
+                precision.choose(layer, mixed_precision=False)
             yield Trained(runner, agent, saved["step"])

@@ -17,6 +17,20 @@ from tfagents_lite.networks.encoders import Block
 Noise = tf.random.Generator | None
 
 
+def _product(inputs: tf.Tensor, kernel: Any) -> tf.Tensor:
+    """Returns `inputs @ kernel`. For a small batch and a huge kernel, oneDNN would copy the
+    kernel into another layout on the way forward and on the way back; transposed, it does not.
+    """
+    if 1 < (inputs.shape[0] or 1) <= 64 and math.prod(kernel.shape) > 1_000_000:
+        return tf.transpose(tf.matmul(kernel, tf.transpose(inputs), transpose_a=True))
+    return tf.matmul(inputs, kernel)
+
+
+class _Dense(keras.layers.Dense):
+    def call(self, inputs: tf.Tensor) -> tf.Tensor:
+        return _product(inputs, self.kernel) + self.bias
+
+
 @keep_signature
 @gin.configurable(denylist=["units", "name"])
 class NoisyDense(keras.layers.Layer):
@@ -46,14 +60,14 @@ class NoisyDense(keras.layers.Layer):
         self.bias, self.bias_sigma = pair("bias", (self._units,))
 
     def call(self, inputs: tf.Tensor, noise: Noise = None) -> tf.Tensor:
-        outputs = tf.matmul(inputs, self.kernel) + self.bias
+        outputs = _product(inputs, self.kernel) + self.bias
         if noise is None:
             return outputs
         draw = noise.normal([inputs.shape[-1] + self._units])
         draw = tf.sign(draw) * tf.sqrt(tf.abs(draw))
         draw_in, draw_out = draw[: -self._units], draw[-self._units :]
         # Scaling inputs and outputs avoids building a noisy copy of the kernel.
-        spread = tf.matmul(inputs * draw_in, self.kernel_sigma) + self.bias_sigma
+        spread = _product(inputs * draw_in, self.kernel_sigma) + self.bias_sigma
         return outputs + spread * draw_out
 
 
@@ -81,7 +95,7 @@ class QHead(Block):
             if noisy:
                 return NoisyDense(units, name)
             kernel = initializers.make(initializer)
-            return keras.layers.Dense(units, kernel_initializer=kernel, name=name)
+            return _Dense(units, kernel_initializer=kernel, name=name)
 
         self.hidden = [linear(n, f"dense_{i}") for i, n in enumerate(hidden_sizes)]
         self.advantage = linear(num_actions * size, "actions")

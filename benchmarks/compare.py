@@ -1,0 +1,129 @@
+"""Runs the peers and us in alternation, and prints the tables of docs/performance.md.
+
+Usage: python benchmarks/compare.py [ROW...] [--repeats=3] [--peers=.peers]
+
+It installs each peer from PyPI into an environment of its own, once. Every side uses a GPU
+if it finds one. Run nothing else meanwhile.
+"""
+
+import json
+import os
+import statistics
+import subprocess
+import sys
+import time
+import venv
+from pathlib import Path
+
+from absl import app, flags
+from workloads import WORKLOADS
+
+REPEATS = flags.DEFINE_integer("repeats", 3, "Runs of each side.", lower_bound=1)
+PEERS = flags.DEFINE_string("peers", ".peers", "Where the peers are installed.")
+GPU_PEERS = flags.DEFINE_bool(
+    "cuda_peers", False, "Install JAX with CUDA, for Dopamine."
+)
+
+HERE = Path(__file__).parent
+PACKAGES = {
+    "sb3": "torch==2.13.0 stable-baselines3 sb3-contrib cpprb ale-py opencv-python-headless",
+    "dopamine": "dopamine-rl",
+}
+PARTS = ("environment", "acting", "replay", "update")
+REPLAY = "replay_cycle.py"
+# Each row's sides: the baseline first. A side is an environment, a script and its arguments.
+ROWS = {
+    name: {
+        "peer": (workload.peer, f"peer_{workload.peer}.py", name),
+        "default": (None, "ours.py", name),
+        **({"fast": (None, "ours.py", name, "fast")} if "pong" in name else {}),
+    }
+    for name, workload in WORKLOADS.items()
+} | {
+    "replay": {"peer": ("sb3", REPLAY, "cpprb"), "default": (None, REPLAY, "ours")},
+    "compatible_replay": {
+        "peer": ("dopamine", REPLAY, "dopamine"),
+        "default": (None, REPLAY, "compatible"),
+    },
+    "replay_size": {
+        "100k": (None, REPLAY, "ours", "100000"),
+        "1M": (None, REPLAY, "ours", "1000000"),
+    },
+}
+
+
+def python_of(peer):
+    if peer is None:
+        return sys.executable
+    folder = Path(PEERS.value, peer)
+    if not (folder / "installed").exists():
+        packages = PACKAGES[peer].split() + ["jax[cuda12]"] * (
+            GPU_PEERS.value and peer == "dopamine"
+        )
+        venv.create(folder, with_pip=True)
+        subprocess.run(
+            [folder / "bin/pip", "install", "--quiet", *packages], check=True
+        )
+        (folder / "installed").touch()
+    return folder / "bin/python"
+
+
+def measure(peer, script, *arguments):
+    command = [python_of(peer), HERE / script, *arguments]
+    variables = os.environ | {"BENCHMARK_LAUNCHED": str(time.time())}
+    done = subprocess.run(command, env=variables, capture_output=True, text=True)
+    if done.returncode:
+        sys.exit(f"{script} {' '.join(arguments)} failed:\n{done.stderr}")
+    result = json.loads(done.stdout.splitlines()[-1])
+    print(script, *arguments, f"{result['rate']:.1f}/s", file=sys.stderr, flush=True)
+    return result
+
+
+def run_row(name):
+    sides = dict(ROWS[name])
+    results = {side: [] for side in sides}
+    for repeat in range(REPEATS.value):
+        for side, command in sides.items():
+            result = measure(*command)
+            if repeat == 0 and command[1] == "peer_sb3.py" and "pong" not in name:
+                # PyTorch can be quicker on one thread. The peer keeps the better setting.
+                single = measure(*command, "1")
+                if single["rate"] > result["rate"]:
+                    sides[side], result = (*command, "1"), single
+            results[side].append(result)
+    return results
+
+
+def median(runs, key):
+    return statistics.median(run[key] for run in runs)
+
+
+def main(argv):
+    if unknown := set(argv[1:]) - set(ROWS):
+        raise app.UsageError(
+            f"No row is called {unknown.pop()}. The rows: {', '.join(ROWS)}."
+        )
+    results = {name: run_row(name) for name in argv[1:] or ROWS}
+    print("| row | side | per second: median (range) | ratio | start-up, s | peak GB |")
+    print("|" + " --- |" * 6)
+    for name, sides in results.items():
+        baseline = median(next(iter(sides.values())), "rate")
+        for side, runs in sides.items():
+            rate, rates = median(runs, "rate"), [run["rate"] for run in runs]
+            print(
+                f"| {name} | {side} | {rate:,.1f} ({min(rates):,.1f} to {max(rates):,.1f}) "
+                f"| {rate / baseline:.2f} | {median(runs, 'startup_seconds'):.1f} "
+                f"| {median(runs, 'peak_bytes') / 1e9:.2f} |"
+            )
+    print(f"\n| µs a step | side | {' | '.join(PARTS)} | runner |\n|" + " --- |" * 7)
+    for name, sides in results.items():
+        for side, runs in sides.items():
+            if "microseconds" in runs[0]:
+                run = sorted(runs, key=lambda run: run["rate"])[len(runs) // 2]
+                parts = [run["microseconds"].get(part, 0) for part in PARTS]
+                cells = [f"{x:,.0f}" for x in (*parts, 1e6 / run["rate"] - sum(parts))]
+                print(f"| {name} | {side} | {' | '.join(cells)} |")
+
+
+if __name__ == "__main__":
+    app.run(main)
