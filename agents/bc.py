@@ -196,9 +196,8 @@ class BCAgent(Agent):
         if not self.memory_size:
             return self.host_rng.choice(self.training_steps, (self._streams, 1))
         steps = self.host_rng.choice(self._starts, (self._streams, self._length))
-        for t in range(
-            self._length
-        ):  # Each column holds fresh starts until it is reached.
+        # Each column holds fresh starts until it is reached.
+        for t in range(self._length):
             following = np.where(
                 self._is_last[self._cursors], steps[:, t], self._cursors + 1
             )

@@ -83,9 +83,7 @@ class OffPolicyAgent(Agent):
     ) -> None:
         """Finishes construction. `self.targets` will follow the built `tracked` layers."""
         self._settings, self._tracked = settings, tracked
-        self._stored = (
-            0  # Steps added to this replay: fewer than `steps` if it was lost.
-        )
+        self._stored = 0  # Steps added to this replay: not `steps`, if it was lost.
         # No run can fill more than this. Extending the run makes room, as nothing wrapped.
         fillable = 2 * self.task.total_steps + self.task.num_envs * (
             self.spec.stack_size + 3

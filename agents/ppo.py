@@ -163,28 +163,26 @@ class PPOAgent(Agent):
         rng: tf.random.Generator,
         mode: Mode,
     ) -> Choice:
-        distribution, value, memory = self.network(observation, first[None], memory)
+        distribution, value, following = self.network(observation, first[None], memory)
         raw = (
             distribution.mode()
             if mode is Mode.DETERMINISTIC
             else distribution.sample(rng)
         )
-        extras = (
-            (raw, distribution.log_prob(raw), value) if mode is Mode.TRAIN else None
-        )
-        return Choice(self.network.policy.codec.decode(raw), memory, extras)
+        extras = None
+        if mode is Mode.TRAIN:
+            extras = (raw, distribution.log_prob(raw), value, memory)
+        return Choice(self.network.policy.codec.decode(raw), following, extras)
 
     def prepare(self) -> None:
         super().prepare()
         batching = self._batching
         shape = (batching.rollout_length, batching.num_envs)
         frame = sum(leaf.nbytes for leaf in specs.leaves(self.spec.blank_stack()))
+        steps, copies = shape[0] * shape[1], 3  # Ours, the learner's and TensorFlow's.
         errors.check_memory(
-            f"A rollout of {shape[0] * shape[1]:,} steps",
-            3
-            * shape[0]
-            * shape[1]
-            * frame,  # The learner copies it, and TensorFlow again.
+            f"A rollout of {steps:,} steps",
+            copies * steps * frame,
             "Lower rollout_length or num_envs.",
         )
         size = self.network.policy.codec.size
@@ -198,14 +196,16 @@ class PPOAgent(Agent):
 
     def act(self, observation: specs.Nest, first: np.ndarray) -> specs.Nest:
         rollout, t = self.rollout, self.rollout.size
-        sequence, offset = divmod(t, self._batching.sequence_length)
-        if self.memory_size and not offset:
-            rollout.memory[sequence] = self.actor.memory.numpy()
         action = self.actor.act(observation, first)
         stacks = specs.leaves(self.actor.stacker.stack)
         for stored, stack in zip(specs.leaves(rollout.observation), stacks):
             stored[t] = stack
-        rollout.action[t], rollout.log_prob[t], rollout.value[t] = self.actor.extras
+        rollout.action[t], rollout.log_prob[t], rollout.value[t], memory = (
+            self.actor.extras
+        )
+        sequence, offset = divmod(t, self._batching.sequence_length)
+        if not offset:
+            rollout.memory[sequence] = memory
         return action
 
     def observe(self, step: specs.Step) -> None:
@@ -271,12 +271,9 @@ class PPOAgent(Agent):
             self._gae_lambda,
         )
         steps = (rollout.observation, rollout.first, rollout.action, rollout.log_prob)
-        sequences = Sequences(
-            *specs.map_nest(rollout.sequences, (*steps, rollout.value, advantage)),
-            memory=rollout.memory.reshape(
-                self._batching.num_sequences, self.memory_size
-            ),
-        )
+        cut = specs.map_nest(rollout.sequences, (*steps, rollout.value, advantage))
+        memory = rollout.memory.reshape(self._batching.num_sequences, self.memory_size)
+        sequences = Sequences._make((*cut, memory))
         warming_up = self.steps <= self._warmup_steps
         knobs = Knobs(
             learning_rate=self.learning_rate,

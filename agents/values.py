@@ -33,9 +33,7 @@ class Use(enum.Enum):
 class Prediction(NamedTuple):
     q: tf.Tensor  # Expected values [B, A].
     outputs: tf.Tensor  # The head's K numbers for each action [B, A, K].
-    fractions: tf.Tensor | None = (
-        None  # Which quantiles they are, if they are: [B or 1, K].
-    )
+    fractions: tf.Tensor | None = None  # If they are quantiles, which: [B or 1, K].
 
     def of(self, action: tf.Tensor) -> tf.Tensor:
         """Returns the outputs [B, K] for actions [B], counted from 0."""
@@ -52,9 +50,7 @@ class Update:
     online: Prediction  # For `batch.observation`; the only one with gradients.
     next_target: Prediction  # The target network's, for `batch.next_observation`.
     next_action: tf.Tensor  # The best legal one; by the online network under double Q.
-    target: Callable[
-        [specs.Nest], Prediction
-    ]  # Runs the target network on anything else.
+    target: Callable[[specs.Nest], Prediction]  # Runs the target network on anything.
 
     def targets(self) -> tf.Tensor:
         """Returns reward + discount * the next action's outputs: [B, K]."""
@@ -142,10 +138,7 @@ class QuantileValue(Value):
         loss = losses.quantile_loss(
             quantiles, _midpoints(self.size), update.targets(), self._kappa
         )
-        return (
-            loss * self._kappa,
-            {},
-        )  # Unlike IQN's, this loss is not divided by kappa.
+        return loss * self._kappa, {}  # Unlike IQN's, it is not divided by kappa.
 
 
 @gin.configurable
@@ -194,9 +187,7 @@ class ImplicitQuantileValue(Value):
         outputs = head(features, tf.ensure_shape(fractions, [None, shape[1]]))
         if use is not Use.TARGET:
             return Prediction(tf.reduce_mean(outputs, axis=2), outputs, fractions)
-        k = self._counts[
-            Use.ACT
-        ]  # These choose the action, and the rest are its targets.
+        k = self._counts[Use.ACT]  # These choose the action; the rest are its targets.
         q = tf.reduce_mean(outputs[..., :k], axis=2)
         return Prediction(q, outputs[..., k:], fractions[:, k:])
 

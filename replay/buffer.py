@@ -22,7 +22,7 @@ class Batch(NamedTuple):
     discount: np.ndarray  # gamma ** k, or 0 if the episode terminated.
     next_observation: specs.Nest  # The stack k steps later.
     weight: np.ndarray  # Importance weights.
-    key: np.ndarray  # For `set_priorities`.
+    key: Any  # For `set_priorities`; None inside a graph.
     extras: dict[str, np.ndarray]
 
 

@@ -26,7 +26,7 @@ def stacks(
         # OpenCV interleaves bytes with vector instructions, and NumPy one at a time.
         merged = cv2.merge(list(slots.reshape(stack_size, batch_size, -1)))
         return merged.reshape(*slots.shape[1:], stack_size)
-    return np.stack(slots, axis=-1)
+    return np.stack(list(slots), axis=-1)
 
 
 def history(ages: np.ndarray, stack_size: int) -> tuple[np.ndarray, np.ndarray]:

@@ -21,9 +21,7 @@ class SumTree:
             raise ValueError(f"A sum tree's capacity must be positive, not {capacity}.")
         self.max_recorded_priority = 1.0
         self._rng = rng
-        self._levels: list[
-            np.ndarray
-        ] = []  # Leaves first; each is [parents, _FAN_OUT].
+        self._levels: list[np.ndarray] = []  # Each [parents, _FAN_OUT]; leaves first.
         size = capacity
         while not self._levels or size > 1:
             size = -(-size // _FAN_OUT)

@@ -20,31 +20,44 @@ class Compiled:
     ) -> None:
         self._python, self._eager = function, eager
         self.function = tf.function(
-            self._flat, jit_compile=jit_compile, autograph=False
+            self._packed, jit_compile=jit_compile, autograph=False
         )
         self.concrete: Any = None
 
     def __call__(self, *arguments: Any) -> Any:
+        arrays: list[Any]
         arrays, self._inputs = optree.tree_flatten(arguments)  # type: ignore[arg-type]
         tensors = [tf.constant(array) for array in arrays]
         if self._eager:
-            results = self._flat(*tensors)
+            packed = self._packed(*tensors)
         else:
             if self.concrete is None:
                 self.concrete = self.function.get_concrete_function(*tensors)
-                self._name, self._captured = (
-                    self.concrete.name,
-                    self.concrete.captured_inputs,
-                )
-            results = context.context().call_function(
-                self._name, tensors + self._captured, self._outputs.num_leaves
-            )
-        return self._outputs.unflatten([result.numpy() for result in results or ()])
+                self._name = self.concrete.name
+                self._captured = self.concrete.captured_inputs
+            call = context.context().call_function
+            (packed,) = call(self._name, tensors + self._captured, 1)
+        values = packed.numpy()
+        return self._outputs.unflatten(
+            [
+                values[part].astype(dtype).reshape(shape)
+                for part, dtype, shape in self._layout
+            ]
+        )
 
-    def _flat(self, *tensors: tf.Tensor) -> list[tf.Tensor]:
+    def _packed(self, *tensors: tf.Tensor) -> tf.Tensor:
+        """Joins all results in float64, which holds them exactly, for one read back."""
         results = self._python(*self._inputs.unflatten(tensors))
-        flat, self._outputs = optree.tree_flatten(results)
-        return [tf.convert_to_tensor(result) for result in flat]
+        leaves, self._outputs = optree.tree_flatten(results)
+        self._layout, end = [], 0
+        columns = [tf.zeros(0, tf.float64)]
+        for leaf in map(tf.convert_to_tensor, leaves):
+            start, end = end, end + leaf.shape.num_elements()
+            self._layout.append(
+                (slice(start, end), leaf.dtype.as_numpy_dtype, tuple(leaf.shape))
+            )
+            columns.append(tf.reshape(tf.cast(leaf, tf.float64), [-1]))
+        return tf.concat(columns, axis=0)
 
 
 def mean_over_loop(

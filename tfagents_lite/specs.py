@@ -15,7 +15,7 @@ Nest = Any
 
 ACTION_MASK = "action_mask"
 FILL_BEHAVIORS = ("zeros", "first")
-UNKNOWN = spaces.Tuple(())  # A space that has yet to be read from a dataset.
+UNKNOWN: spaces.Space = spaces.Tuple(())  # Yet to be read from a dataset.
 _LEAF_SPACES = (spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)
 
 

@@ -46,12 +46,13 @@ def test_a_dataset_from_minaris_own_collector_is_cloned(tmp_path):
     )
 
 
-def test_an_episode_without_its_last_observation_is_named(tmp_path):
-    write(tmp_path / "demo", frames=[4, 3, 4])
+def test_an_episode_without_its_last_observation_is_named(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)  # Minari itself cannot write to a relative path.
+    write("demo", frames=[4, 3, 4])
     with pytest.raises(
         errors.UserError, match="episode 1 has 3 actions and 3 observations"
     ):
-        dataset.read(tmp_path / "demo", SPEC)
+        dataset.read("demo", SPEC)
 
 
 def test_missing_cut_off_and_existing_datasets_are_named(tmp_path):

@@ -9,9 +9,7 @@ import tqdm
 class _Handler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         prefix = "Warning: " if record.levelno >= logging.WARNING else ""
-        tqdm.tqdm.write(
-            prefix + record.getMessage(), sys.stderr
-        )  # Above any progress bar.
+        tqdm.tqdm.write(prefix + record.getMessage(), sys.stderr)  # Above any bar.
 
 
 def show_messages() -> None:

@@ -91,10 +91,8 @@ def _video_writer(path: Path, fps: float) -> Iterator[Callable[[Any], None]]:
     imageio = errors.import_extra("imageio.v2", "play")
     options: dict[str, Any] = {"fps": fps, "macro_block_size": 2}
     if path.suffix.lower() == ".gif":
-        options = {
-            "duration": max(1000 / fps, 20),
-            "loop": 0,
-        }  # Browsers slow shorter frames.
+        # Browsers slow down frames that are shorter than 20 ms.
+        options = {"duration": max(1000 / fps, 20), "loop": 0}
     path.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=path.parent, prefix=".") as scratch:
         partial = Path(scratch, "video" + path.suffix.lower())

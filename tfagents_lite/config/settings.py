@@ -124,7 +124,7 @@ def changes(saved: dict[str, str], adjustable: Collection[str]) -> list[str]:
     """
     now, bound = in_use(), _bound()
     owners = [{name.rpartition(".")[0] for name in side} for side in (saved, now)]
-    safe, unsafe = [], []
+    safe, unsafe = list[str](), list[str]()
     for name in sorted(saved.keys() | now.keys()):
         owner, _, argument = name.rpartition(".")
         # A setting that a later release adds is no change, and a part that comes or goes

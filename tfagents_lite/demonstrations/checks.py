@@ -84,6 +84,7 @@ def _conform_leaf(field: str, leaf: Any, data: Any, is_action: bool) -> np.ndarr
         elif array.dtype != leaf.dtype:
             _refuse(field, array, abs(array) > np.finfo(leaf.dtype).max, "is too large")
             array = array.astype(leaf.dtype)
+    bounds: tuple[Any, Any] | None
     if isinstance(leaf, spaces.Box):
         bounded = is_action or (leaf.dtype.kind != "f" and array.dtype != leaf.dtype)
         bounds = (leaf.low, leaf.high) if bounded else None

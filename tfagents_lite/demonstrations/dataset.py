@@ -122,9 +122,7 @@ def _read_npz(path: Path) -> dict[str, Any]:
             wanted = [name for name in members if name.partition("/")[0] in _FIELDS]
             size = sum(members[name].file_size for name in wanted)
             errors.check_memory(f"The dataset {path}", size, "Use fewer episodes.")
-            arrays = dict.fromkeys(
-                members.keys() - wanted
-            )  # Named if a field is missing.
+            arrays = dict.fromkeys(members.keys() - wanted)  # For an error to name.
             for name in wanted:
                 *parents, key = name.split("/")
                 branch = arrays

@@ -98,20 +98,17 @@ def writer(
     folder = _folder_of(target) if match else Path(target).expanduser()
     with archive.new_folder(folder) as partial:
         storage = _minari(".dataset.minari_storage").MinariStorage.new(
-            partial / "data",
+            partial.absolute() / "data",  # Minari fails on a relative path.
             spec.observation_space,
             spec.action_space,
             env_spec,
             jpeg_encoding=False,  # It is lossy.
         )
         name = re.sub(r"[^-\w]", "_", folder.name)
+        name = name if _ID.fullmatch(name) else f"{name}-v0"
         storage.update_metadata(
             {
-                "dataset_id": target
-                if match
-                else name
-                if _ID.fullmatch(name)
-                else f"{name}-v0",
+                "dataset_id": target if match else name,
                 "minari_version": minari.__version__,
                 "algorithm_name": algorithm,
             }

@@ -52,7 +52,7 @@ class AtariProtocol:
 
     def make(self, env_id: str, kwargs: dict[str, Any]) -> gym.Env:
         """Returns one preprocessed game, with no time limit."""
-        fixed = {
+        fixed: dict[str, Any] = {
             "frameskip": 1,
             "repeat_action_probability": self.sticky_action_probability,
             "full_action_space": self.full_action_space,

@@ -160,7 +160,7 @@ def _make_one(
 def _make_registered(
     env_id: str, kwargs: dict[str, Any], max_episode_steps: int | None
 ) -> gym.Env:
-    creator = _look_up(env_id).entry_point
+    creator: Any = _look_up(env_id).entry_point
     try:
         if isinstance(creator, str):
             creator = gym.envs.registration.load_env_creator(creator)

@@ -52,11 +52,8 @@ class Checkpointer:
     """Saves and restores a prepared agent, together with the runner's own state."""
 
     def __init__(self, base_dir: Path, agent: Agent, save_replay: bool) -> None:
-        self._base_dir, self._root, self._agent = (
-            base_dir,
-            base_dir / "checkpoints",
-            agent,
-        )
+        self._base_dir, self._agent = base_dir, agent
+        self._root = base_dir / "checkpoints"
         self._root.mkdir(exist_ok=True)
         self._journal = None
         if save_replay and agent.replay is not None:
@@ -85,9 +82,7 @@ class Checkpointer:
         finally:
             shutil.rmtree(partial, ignore_errors=True)
         for old in saved_steps(self._base_dir)[2:]:
-            shutil.rmtree(
-                old.replace(partial)
-            )  # Renamed first: never half a checkpoint.
+            shutil.rmtree(old.replace(partial))  # Renamed first, so never half there.
         if self._journal:
             self._journal.commit(chunks)
 
@@ -121,9 +116,8 @@ class Checkpointer:
                 + "\n".join(dict.fromkeys(problems))
                 + "\nIf only the replay is damaged, Runner.save_replay = False resumes without it."
             )
-        (self._root / "best.npz").unlink(
-            missing_ok=True
-        )  # Of a start that saved nothing.
+        # What is here was left by a start that saved no checkpoint.
+        (self._root / "best.npz").unlink(missing_ok=True)
         self._best = -np.inf
         return None
 

@@ -27,7 +27,7 @@ _COLUMNS = {
 _TAG_PREFIXES = {"metrics": "train", "evaluations": "eval"}
 _RECENT_EPISODES = 100
 _SECONDS_BETWEEN_LINES = 10
-_START = {
+_START: dict[str, Any] = {
     "sizes": dict.fromkeys(_COLUMNS, 0),
     "seconds": 0.0,
     "recent": [],

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import gin
 import keras
@@ -14,7 +14,7 @@ from tfagents_lite.networks import initializers
 from tfagents_lite.networks.configurable import keep_signature
 from tfagents_lite.networks.encoders import Block
 
-Noise = tf.random.Generator | None
+Noise: TypeAlias = tf.random.Generator | None
 
 
 def _product(inputs: tf.Tensor, kernel: Any) -> tf.Tensor:
