@@ -10,6 +10,8 @@ CORE = [
     ".envs",
     ".experiment",
     ".networks",
+    ".reports",
+    ".sweeps",
 ]
 MAPPED = {f"tfagents_lite.{name}": name for name in ("agents", "replay", "gin")}
 

@@ -98,6 +98,11 @@ class Agent(abc.ABC):
         """Makes one step of an offline agent."""
         raise NotImplementedError
 
+    @property
+    def experience_bytes(self) -> int:
+        """The memory that its replay or its rollout will come to take."""
+        return 0
+
     def prepare(self) -> None:
         """Does what only training needs."""
         self.actor = self.make_actor(self.task.num_envs, Mode.TRAIN)

@@ -84,6 +84,7 @@ class OffPolicyAgent(Agent):
         """Finishes construction. `self.targets` will follow the built `tracked` layers."""
         self._settings, self._tracked = settings, tracked
         self._stored = 0  # Steps added to this replay: not `steps`, if it was lost.
+        self._most_stored = min(settings.replay_capacity, self.task.total_steps)
         # No run can fill more than this. Extending the run makes room, as nothing wrapped.
         fillable = 2 * self.task.total_steps + self.task.num_envs * (
             self.spec.stack_size + 3
@@ -123,12 +124,15 @@ class OffPolicyAgent(Agent):
         if self._settings.target_update_period is None:
             self.update_targets()
 
+    @property
+    def experience_bytes(self) -> int:
+        return self._most_stored * (self.spec.step_bytes + _BOOKKEEPING_BYTES)
+
     def prepare(self) -> None:
         super().prepare()
-        frames = min(self._settings.replay_capacity, self.task.total_steps)
         errors.check_memory(
-            f"A replay of {frames:,} steps",
-            frames * (self.spec.step_bytes + _BOOKKEEPING_BYTES),
+            f"A replay of {self._most_stored:,} steps",
+            self.experience_bytes,
             "Lower replay_capacity.",
         )
         self.replay = self._make_replay()

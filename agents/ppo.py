@@ -174,15 +174,19 @@ class PPOAgent(Agent):
             extras = (raw, distribution.log_prob(raw), value, memory)
         return Choice(self.network.policy.codec.decode(raw), following, extras)
 
+    @property
+    def experience_bytes(self) -> int:
+        frame = sum(leaf.nbytes for leaf in specs.leaves(self.spec.blank_stack()))
+        copies = 3  # Ours, the learner's and TensorFlow's.
+        return copies * self._batching.rollout_length * self.task.num_envs * frame
+
     def prepare(self) -> None:
         super().prepare()
         batching = self._batching
         shape = (batching.rollout_length, batching.num_envs)
-        frame = sum(leaf.nbytes for leaf in specs.leaves(self.spec.blank_stack()))
-        steps, copies = shape[0] * shape[1], 3  # Ours, the learner's and TensorFlow's.
         errors.check_memory(
-            f"A rollout of {steps:,} steps",
-            copies * steps * frame,
+            f"A rollout of {shape[0] * shape[1]:,} steps",
+            self.experience_bytes,
             "Lower rollout_length or num_envs.",
         )
         size = self.network.policy.codec.size

@@ -9,10 +9,10 @@ from support import run
 import tfagents_lite
 
 LAYERS = [
-    "errors presets startup",
+    "errors games presets startup",
     "archive schedules specs",
     "envs replay",
-    "demonstrations",
+    "demonstrations reports sweeps",
     "compiled distributions losses optimizers",
     "networks",
     "agents",

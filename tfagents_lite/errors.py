@@ -4,6 +4,7 @@ import difflib
 import importlib
 import math
 import numbers
+import re
 from collections.abc import Iterable
 from pathlib import Path
 from types import ModuleType
@@ -16,6 +17,13 @@ _CGROUP_LIMIT = Path("/sys/fs/cgroup/memory.max")
 
 class UserError(ValueError):
     """A problem that the user can fix. The command line shows it without a traceback."""
+
+
+def message(error: Exception) -> str:
+    """Drops the trail of calls that gin and Keras add to an error."""
+    text = re.sub(r"\x1b\[\d*m|Exception encountered when calling .*\n", "", str(error))
+    parts = re.split(r"\n +In call to configurable|\nArguments received by", text)
+    return parts[0].strip()
 
 
 def suggestion(name: str, known: Iterable[str]) -> str:

@@ -14,7 +14,7 @@ from absl import flags
 from tfagents_lite import errors, presets, startup
 
 _FLAGS: dict[str, tuple[Callable[..., Any], str]] = {
-    "base_dir": (flags.DEFINE_string, "The run's folder."),
+    "base_dir": (flags.DEFINE_string, "The folder of the run, or of the sweep."),
     "gin_files": (flags.DEFINE_multi_string, "A gin file or a preset. Later ones win."),
     "gin_bindings": (
         flags.DEFINE_multi_string,
@@ -39,7 +39,27 @@ _FLAGS: dict[str, tuple[Callable[..., Any], str]] = {
         "A .gif or .mp4 file to write, instead of a window.",
     ),
     "dataset": (flags.DEFINE_string, "A new Minari dataset's id, or a folder for it."),
-    "out": (flags.DEFINE_string, "A new folder for the SavedModel."),
+    "out": (
+        flags.DEFINE_string,
+        "For export, a new folder; for report, an .html file.",
+    ),
+    "reference": (
+        flags.DEFINE_string,
+        "Dopamine's results: a folder, an address, or 'dopamine' to download them.",
+    ),
+    "envs": (flags.DEFINE_list, "Gymnasium ids, or atari57, atari100k or atari5."),
+    "seeds": (flags.DEFINE_list, "The seeds, as in 0,1,2 (default 0)."),
+    "vary": (
+        flags.DEFINE_multi_string,
+        "Values to try, as in DQNAgent.gamma=0.9,0.99.",
+    ),
+    "ray_address": (flags.DEFINE_string, "A Ray cluster; without one, this machine."),
+    "cpus_per_run": (flags.DEFINE_integer, "Cores for each run (default 1)."),
+    "gpus_per_run": (
+        flags.DEFINE_float,
+        "Its share of a GPU (default 1, if Ray has any).",
+    ),
+    "dry_run": (flags.DEFINE_bool, "Print each run's command and needs, and run none."),
 }
 
 
@@ -49,6 +69,7 @@ class _Command:
     summary: str
     required: str
     optional: str
+    takes_folders: bool = False
 
 
 _READS = "checkpoint gin_bindings"
@@ -80,6 +101,19 @@ _COMMANDS = {
     "export": _Command(
         "export", "Write the policy as a SavedModel.", "base_dir out", _READS
     ),
+    "sweep": _Command(
+        "sweep",
+        "Train over environments, seeds and settings, on Ray.",
+        "base_dir",
+        "gin_files gin_bindings envs seeds vary steps ray_address cpus_per_run gpus_per_run dry_run",
+    ),
+    "report": _Command(
+        "report",
+        "Chart and score the run or sweep folders that follow it.",
+        "",
+        "out reference",
+        takes_folders=True,
+    ),
     "presets": _Command("", "List the presets.", "", ""),
 }
 _HELP = {"help", "--help", "-h", "--helpfull", "--helpshort"}
@@ -94,7 +128,7 @@ def main(argv: Sequence[str] | None = None) -> None:
             re.search(r"Runner\.debug\s*=\s*True", argument) for argument in arguments
         ):
             raise
-        sys.exit(f"Error: {_message(error)}")
+        sys.exit(f"Error: {errors.message(error)}")
     except KeyboardInterrupt:
         sys.exit(130)
 
@@ -117,7 +151,16 @@ def _dispatch(arguments: list[str]) -> None:
         print(f"tfagents-lite {name}: {command.summary}\n")
         _print_table({f"--{flag}": _FLAGS[flag][1] for flag in names})
         return
-    values = _parse_flags(name, names, rest)
+    values, folders = _parse_flags(name, names, rest)
+    if command.takes_folders:
+        if not folders:
+            raise errors.UserError(f"{name} needs folders, as in: {name} runs/a runs/b")
+        values["folders"] = folders
+    elif folders:
+        raise errors.UserError(
+            f"Unexpected argument '{folders[0]}'. Write --flag=value, repeat the flag for "
+            "each value, and quote values that hold spaces."
+        )
     if missing := [flag for flag in command.required.split() if not values.get(flag)]:
         raise errors.UserError(f"{name} needs --{missing[0]}. {_FLAGS[missing[0]][1]}")
     if name == "presets":
@@ -125,7 +168,8 @@ def _dispatch(arguments: list[str]) -> None:
         return
     if os.getcwd() not in sys.path:
         sys.path.append(os.getcwd())  # For the user's modules; workers inherit it.
-    startup.import_tensorflow()
+    if name != "report":
+        startup.import_tensorflow()
     module = importlib.import_module(f"tfagents_lite.commands.{command.function}")
     result = getattr(module, command.function)(**values)
     if isinstance(result, dict):
@@ -134,7 +178,7 @@ def _dispatch(arguments: list[str]) -> None:
 
 def _parse_flags(
     command: str, names: list[str], arguments: list[str]
-) -> dict[str, Any]:
+) -> tuple[dict[str, Any], list[str]]:
     values = flags.FlagValues()
     for name in names:
         define, description = _FLAGS[name]
@@ -148,20 +192,9 @@ def _parse_flags(
         ) from None
     except flags.Error as error:
         raise errors.UserError(str(error)) from None
-    if leftover:
-        raise errors.UserError(
-            f"Unexpected argument '{leftover[0]}'. Write --flag=value, repeat the flag for "
-            "each value, and quote values that hold spaces."
-        )
-    return {name: values[name].value for name in names if values[name].present}
-
-
-def _message(error: Exception) -> str:
-    """Drops the trail of calls that gin and Keras add to an error."""
-    text = re.sub(r"\x1b\[\d*m|Exception encountered when calling .*\n", "", str(error))
-    return re.split(r"\n +In call to configurable|\nArguments received by", text)[
-        0
-    ].strip()
+    return {
+        name: values[name].value for name in names if values[name].present
+    }, leftover
 
 
 def _print_table(rows: dict[str, str]) -> None:

@@ -107,6 +107,17 @@ class Runner:
         self._cleanup.callback(envs.close)
         return envs
 
+    def open_task_envs(self, num_envs: int) -> tuple[EnvBatch | None, specs.EnvSpec]:
+        """Returns the environments to train in, which an offline agent may lack."""
+        try:
+            envs = self.open_envs(num_envs)
+        except factory.NoEnvironmentError as error:
+            if not getattr(self.agent, "offline", False):
+                raise
+            _log.info("No --env was given, so no episodes will be played.")
+            return None, error.spec
+        return envs, envs.spec
+
     def open_eval_envs(self, episodes: int, **options: Any) -> EnvBatch:
         count = min(episodes, self.eval_num_envs)
         return self.open_envs(count, step_cap=self.eval_max_steps, **options)
@@ -117,14 +128,7 @@ class Runner:
             keras.config.disable_traceback_filtering()
             self._cleanup.callback(keras.config.enable_traceback_filtering)
         keras.utils.set_random_seed(self.seed)
-        try:
-            self.envs = self.open_envs(self.num_envs)
-            spec = self.envs.spec
-        except factory.NoEnvironmentError as error:
-            if not getattr(self.agent, "offline", False):
-                raise
-            _log.info("No --env was given, so no episodes will be played.")
-            spec = error.spec
+        self.envs, spec = self.open_task_envs(self.num_envs)
         agent = self._agent = self.make_agent(spec)
         agent.prepare()
         if self.envs and self.eval_episodes:

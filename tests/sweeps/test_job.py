@@ -1,0 +1,43 @@
+import os
+import tempfile
+
+import pytest
+
+from tfagents_lite import errors
+from tfagents_lite.sweeps import cluster, job
+
+
+def test_runs_on_one_machine_get_different_cores(tmp_path, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    pinned = []
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: {0, 1, 2, 3, 4})
+    monkeypatch.setattr(os, "sched_setaffinity", lambda _, cores: pinned.append(cores))
+    with job._own_cores(2), job._own_cores(2), job._own_cores(2):
+        assert pinned == [
+            {0, 1},
+            {2, 3},
+        ]  # The third finds too few, and is left unpinned.
+    assert pinned[-1] == {0, 1, 2, 3, 4}
+
+
+def test_a_share_of_a_gpu_limits_its_memory_and_none_hides_it(tmp_path, monkeypatch):
+    (tmp_path / "nvidia-smi").write_text('#!/bin/sh\n[ "$1" = --id=3 ] && echo 40000\n')
+    (tmp_path / "nvidia-smi").chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path), prepend=os.pathsep)
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "3")
+    assert job._gpu_limits(0.25) == {"TF_PER_DEVICE_MEMORY_LIMIT_MB": "9000"}
+    assert job._gpu_limits(0) == {"CUDA_VISIBLE_DEVICES": ""}
+
+
+def test_a_node_without_the_shared_folder_says_so(tmp_path):
+    lost = job.Job("a", tmp_path / "elsewhere", (), tmp_path, "", 1, 1, 1)
+    assert "Every node must share it" in job.run(lost, 1, 0)
+
+
+def test_a_run_that_fits_no_node_is_refused_or_waits_aloud(caplog):
+    nodes = [{"Alive": True, "Resources": {"CPU": 2, "memory": 4e9}}]
+    needs = {"CPU": 1, "GPU": 0, "memory": 8e9}
+    with pytest.raises(errors.UserError, match="needs .* 8.0 GB, .* has .* 4.0 GB"):
+        cluster._check_room(nodes, needs, can_grow=False)
+    cluster._check_room(nodes, needs, can_grow=True)
+    assert "Waiting for a node" in caplog.text

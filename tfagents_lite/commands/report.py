@@ -1,0 +1,34 @@
+"""The `report` command. It does not import TensorFlow."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from tfagents_lite import archive, errors
+from tfagents_lite.reports import dopamine, output, runs, tables
+
+
+def report(
+    folders: Sequence[str], out: str = "report.html", reference: str | None = None
+) -> None:
+    """Writes a page and a CSV file beside it, and prints a summary. See docs/sweeps.md."""
+    page = Path(out).expanduser()
+    errors.check_choice("The ending of --out", page.suffix.lower(), (".html", ".htm"))
+    sheet = page.with_suffix(".csv")
+    for path, start in ((page, output.PAGE_START), (sheet, output.CSV_START)):
+        if path.is_dir() or (
+            path.exists()
+            and path.stat().st_size
+            and not path.read_text("utf-8-sig", "replace").startswith(start)
+        ):
+            raise errors.UserError(
+                f"{path} exists, and is not a report. Choose another --out."
+            )
+    published = dopamine.Reference(reference) if reference else None
+    result = tables.build(runs.find(folders), published)
+    page.parent.mkdir(parents=True, exist_ok=True)
+    for path, text in (
+        (page, output.page(result)),
+        (sheet, output.spreadsheet(result)),
+    ):
+        archive.write_atomically(path, text.encode(errors="backslashreplace"))
+    print(f"{output.summary(result)}\n\nWrote {page} and {sheet}.")

@@ -1,0 +1,130 @@
+"""The `sweep` command."""
+
+import contextlib
+import hashlib
+import logging
+import math
+import shlex
+import traceback
+from collections.abc import Sequence
+from pathlib import Path
+
+import gin
+import tensorflow as tf
+
+from tfagents_lite import errors
+from tfagents_lite.commands.log import show_messages
+from tfagents_lite.config import parsing
+from tfagents_lite.experiment.runner import Runner
+from tfagents_lite.networks import weights
+from tfagents_lite.sweeps import cluster, grid
+from tfagents_lite.sweeps.job import Job
+
+_log = logging.getLogger(__name__)
+
+_PROCESS_BYTES = 1_000_000_000  # TensorFlow, the compiled graphs and their buffers.
+_COPIES = (
+    4  # Of the weights, in a checkpoint: themselves, targets and Adam's two moments.
+)
+
+
+def sweep(
+    base_dir: str,
+    gin_files: Sequence[str] = (),
+    gin_bindings: Sequence[str] = (),
+    envs: Sequence[str] = (),
+    seeds: Sequence[str] = ("0",),
+    vary: Sequence[str] = (),
+    steps: int | None = None,
+    ray_address: str | None = None,
+    cpus_per_run: int = 1,
+    gpus_per_run: float | None = None,
+    dry_run: bool = False,
+) -> None:
+    """Trains every combination that has not finished. See docs/sweeps.md."""
+    show_messages()
+    tf.config.set_visible_devices([], "GPU")  # This process only sizes the runs.
+    errors.check_integers(1, cpus_per_run=cpus_per_run)
+    errors.check_numbers(0, 1, gpus_per_run=gpus_per_run or 0)
+    root = Path(base_dir).expanduser().absolute()
+    if root.is_file() or (root / "run.json").exists():
+        raise errors.UserError(
+            f"{root} is a file or a run. A sweep needs its own folder."
+        )
+    numbers = grid.parse_seeds(seeds)
+    jobs, failures = [], {}
+    for cell in grid.cells(envs, vary, len(numbers)):
+        bindings = [*gin_bindings, *cell.bindings]
+        flags = [f"--gin_files={file}" for file in gin_files]
+        flags += [f"--gin_bindings={binding}" for binding in bindings]
+        flags += [
+            f"--{k}={v}" for k, v in {"env": cell.env, "steps": steps}.items() if v
+        ]
+        names = [str(cell.folder / f"seed-{seed}") for seed in numbers]
+        with parsing.isolated():
+            parsing.parse(
+                gin_files, bindings, {"make_env.env": cell.env, "Runner.steps": steps}
+            )
+            fingerprint = hashlib.sha256(gin.config_str().encode()).hexdigest()
+            runner = Runner()
+            try:
+                needs = _needs(runner)
+            except (
+                Exception
+            ) as error:  # Of this environment or value: the others go on.
+                plain = isinstance(error, errors.UserError)
+                failure = errors.message(error) if plain else traceback.format_exc()
+                _log.warning("%s failed: %s", ", ".join(names), failure)
+                failures |= dict.fromkeys(names, failure)
+                continue
+        jobs += [
+            Job(
+                name,
+                root / name,
+                (*flags, f"--seed={seed}"),
+                Path.cwd(),
+                fingerprint,
+                runner.steps,
+                *needs,
+            )
+            for name, seed in zip(names, numbers)
+        ]
+    total = len(jobs) + len(failures)
+    todo = [job for job in jobs if not job.is_finished()]
+    _log.info(
+        "%d run(s) to train, and %d finished already.", len(todo), len(jobs) - len(todo)
+    )
+    if dry_run:
+        _print_commands(todo)
+    elif todo:
+        failures |= cluster.run_all(todo, ray_address, cpus_per_run, gpus_per_run)
+    if failures:
+        raise errors.UserError(
+            f"{len(failures)} of {total} runs failed: {', '.join(failures)}."
+        )
+
+
+def _needs(runner: Runner) -> tuple[int, int]:
+    """Returns about how much memory a run takes, and at most how much disk."""
+    with contextlib.closing(runner):
+        agent = runner.make_agent(runner.open_task_envs(1)[1])
+    layers = [layer for part in agent.parts.values() for layer in part]
+    size = 4 * sum(math.prod(v.shape) for v in weights.variables(layers))
+    kept = (
+        runner.steps // runner.keep_weights_period if runner.keep_weights_period else 0
+    )
+    data = agent.experience_bytes
+    # Three checkpoints exist while one is written, beside the best weights.
+    disk = (3 * _COPIES + 1 + kept) * size + data * runner.save_replay
+    return _PROCESS_BYTES + 3 * _COPIES * size + data, disk
+
+
+def _print_commands(jobs: Sequence[Job]) -> None:
+    """Prints a shell script, with a line for each run."""
+    for job in jobs:
+        memory, disk = map(errors.bytes_text, (job.memory, job.disk))
+        command = shlex.join(["tfagents-lite", *job.arguments])
+        print(f"{command}  # About {memory} of memory, and up to {disk} of disk.")
+    _log.info(
+        "In all: up to %s of disk.", errors.bytes_text(sum(job.disk for job in jobs))
+    )

@@ -1,0 +1,1 @@
+"""Curves, scores and comparisons from run folders. Nothing here imports TensorFlow."""

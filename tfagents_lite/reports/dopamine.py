@@ -1,0 +1,153 @@
+"""Dopamine's published Atari runs, and which of its agents a run of ours matches."""
+
+import collections
+import functools
+import hashlib
+import http.client
+import json
+import os
+import urllib.error
+import urllib.request
+from pathlib import Path
+
+import numpy as np
+
+from tfagents_lite import archive, errors, presets
+from tfagents_lite.reports import runs
+
+ITERATION_STEPS = 250_000
+ADDRESS = (
+    "https://raw.githubusercontent.com/google/dopamine/"
+    "5873f5494ee0c2d7c016d0ab2ad530354fec59d0/baselines/atari/data"
+)
+AGENTS = {
+    "dqn_rmsprop_atari": "DQN",
+    "dqn_atari": "DQN (Adam + MSE in JAX)",
+    "c51_atari": "C51",
+    "rainbow_atari": "Rainbow",
+    "qr_dqn_atari": "Quantile (JAX)",
+    "iqn_atari": "IQN",
+}
+# What those presets leave at its default. A test holds these to the signatures.
+DEFAULTS: runs.Settings = {
+    "AtariProtocol.fire_on_reset": False,
+    "AtariProtocol.full_action_space": False,
+    "AtariProtocol.noop_frames": 0,
+    "AtariProtocol.noop_steps": 0,
+    "CategoricalValue.vmin": None,
+    "DQNAgent.augmentation": False,
+    "DQNAgent.double_dqn": False,
+    "DQNAgent.dueling": False,
+    "DQNAgent.initializer": "glorot",
+    "DQNAgent.max_grad_norm": None,
+    "DQNAgent.noisy": False,
+    "DQNAgent.optimizer": "@FusedAdam",
+    "DQNAgent.replay": "@ReplayBuffer",
+    "DQNAgent.replay_scheme": "uniform",
+    "DQNAgent.target_update_tau": 1.0,
+    "DQNAgent.update_horizon": 1,
+    "DQNAgent.updates_per_period": 1,
+    "FusedAdam.beta_1": 0.9,
+    "FusedAdam.beta_2": 0.999,
+    "ImplicitQuantileValue.kappa": 1.0,
+    "ImplicitQuantileValue.quantile_embedding_dim": 64,
+    "NatureCNN.filters": [32, 64, 64],
+    "NatureCNN.initializer": "glorot",
+    "PrioritizedSampler.importance_exponent": 0.5,
+    "PrioritizedSampler.priority_exponent": 0.5,
+    "Runner.warm_start": None,
+    "make_env.fill_behavior": "zeros",
+    "make_env.kwargs": None,
+    "make_env.terminal_on_life_loss": False,
+    "make_env.wrappers": [],
+}
+_MAX_BYTES = 16 << 20
+
+
+def nearest_preset(settings: runs.Settings) -> tuple[str, list[str]]:
+    """Returns the preset of a published agent, and the settings that differ from it."""
+    ours = DEFAULTS | settings
+    differences = {
+        preset: [
+            name for name, value in _expected(preset).items() if ours.get(name) != value
+        ]
+        for preset in AGENTS
+    }
+    return min(differences.items(), key=lambda item: len(item[1]))
+
+
+@functools.cache
+def _expected(preset: str) -> runs.Settings:
+    settings = runs.shaping(runs.read_settings(presets.FOLDER / f"{preset}.gin"))
+    del settings["DQNAgent.epsilon_eval"]  # The published curves are of training.
+    return settings | {k: v for k, v in DEFAULTS.items() if k not in settings}
+
+
+class Reference:
+    """A folder of Dopamine's JSON files, their address, or 'dopamine' for `ADDRESS`."""
+
+    def __init__(self, source: str) -> None:
+        self._folder, self._address = Path(source).expanduser(), None
+        if source == "dopamine" or source.startswith(("http://", "https://")):
+            self._address = ADDRESS if source == "dopamine" else source.rstrip("/")
+            cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+            key = hashlib.sha256(self._address.encode()).hexdigest()[:16]
+            self._folder = cache / "tfagents-lite" / key
+        elif not self._folder.is_dir():
+            raise errors.UserError(
+                f"--reference={source} is not a folder of Dopamine's JSON files, an "
+                "address, or 'dopamine'."
+            )
+
+    def curves(self, game: str, preset: str) -> np.ndarray | None:
+        """Returns the published returns [runs, iterations], if there are two runs or more."""
+        path = self._folder / f"{game.lower()}.json"
+        if path.exists():
+            with path.open("rb") as file:
+                agents = _parse(file.read(_MAX_BYTES + 1), str(path))
+        elif (
+            self._address
+            and (content := _download(f"{self._address}/{path.name}")) is not None
+        ):
+            agents = _parse(content, f"{self._address}/{path.name}")
+            path.parent.mkdir(parents=True, exist_ok=True)
+            archive.write_atomically(path, content)
+        else:
+            return None
+        curves = agents.get(AGENTS[preset], [])
+        return np.transpose(list(zip(*curves))) if len(curves) > 1 else None
+
+
+def _download(address: str) -> bytes | None:
+    try:
+        with urllib.request.urlopen(address, timeout=30) as response:
+            return response.read(_MAX_BYTES + 1)
+    except (OSError, ValueError, http.client.HTTPException) as error:
+        if isinstance(error, urllib.error.HTTPError) and error.code == 404:
+            return None
+        raise errors.UserError(
+            f"Cannot download {address}: {error}. --reference also takes a folder."
+        ) from None
+
+
+def _parse(content: bytes, source: str) -> dict[str, list[list[float]]]:
+    """Returns each agent's runs. The files have no run ids: a run starts at iteration 0."""
+    if len(content) > _MAX_BYTES:
+        raise errors.UserError(
+            f"{source} is over 16 MiB, too large for Dopamine's results."
+        )
+    agents: dict[str, list[list[float]]] = collections.defaultdict(list)
+    try:
+        for point in json.loads(content):
+            curves = agents[point["Agent"]]
+            if point["Iteration"] == 0:
+                curves.append([])
+            if point["Iteration"] != len(curves[-1]):
+                raise ValueError("its iterations are not in order")
+            curves[-1].append(float(point["Value"]))
+    except (ValueError, TypeError, LookupError) as error:
+        raise errors.UserError(
+            f"{source} is not one of Dopamine's result files, a list of Agent, Iteration "
+            f"and Value: {error!r}"
+        ) from None
+    return agents

@@ -1,0 +1,171 @@
+"""A report as an HTML page, as CSV and as text. Names stay text in each."""
+
+import base64
+import csv
+import io
+from html import escape
+from typing import Any
+
+from tfagents_lite.reports import charts
+from tfagents_lite.reports.tables import Report, Row
+
+PAGE_START = '<!doctype html>\n<meta name="generator" content="tfagents-lite">'
+CSV_START = "table,configuration,"
+
+_HEAD = """
+<html lang="en"><meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<title>Training report</title>
+<style>
+body { font: 15px/1.45 system-ui, sans-serif; color: #222; background: #fff;
+       max-width: 72rem; margin: 2rem auto; padding: 0 1rem }
+p, figcaption span { color: #555 }
+.charts { display: grid; gap: 1.5rem;
+          grid-template-columns: repeat(auto-fill, minmax(min(22rem, 100%), 1fr)) }
+figure { margin: 0; overflow-wrap: anywhere } img { width: 100% }
+figcaption span { display: block; font-size: 13px }
+.table { max-height: 32rem; overflow: auto }
+table { border-collapse: collapse; font-variant-numeric: tabular-nums }
+th, td { padding: .25rem .6rem; border-bottom: 1px solid #ddd; text-align: right }
+th { position: sticky; top: 0; background: #f3f3f3 } .text { text-align: left }
+</style>
+<h1>Training report</h1>
+"""
+_SECTIONS = {
+    "scores": (
+        "Final scores",
+        "A run's return is the mean of its last 100 training games; low and high are the "
+        "range over seeds. Evaluation is the mean of each run's latest. Human-normalised "
+        "returns are 0 for random play and 1 for a human tester (scores from DQN Zoo).",
+    ),
+    "aggregates": (
+        "Over all games",
+        "The median of the games' means, and the interquartile mean (IQM) of all runs. Low "
+        "and high bound a 95% bootstrap interval that redraws runs within each game, so it "
+        "needs several seeds.",
+    ),
+    "comparison": (
+        "Against Dopamine's published runs",
+        "Mean training return over each 250,000 steps that a run has completed. The tolerance "
+        "is 3 standard deviations of the published runs (with five, about their 95% prediction "
+        "interval), or 15% of their mean if that is wider. Expect a correct run to miss about "
+        "one point in twenty. Published results: The Dopamine Authors, Apache-2.0.",
+    ),
+    "runs": ("Runs", "The CSV file beside this page has these tables, and the curves."),
+}
+_CURVES = "A line is the mean over seeds, and a band is their range."
+_PUBLISHED = (
+    " Dashed lines are Dopamine's published runs, averaged per 250,000 steps. Against them, "
+    "the bold line is averaged likewise, and the faint one more finely."
+)
+
+
+def page(report: Report) -> str:
+    colours = charts.colours(report)
+    parts = [PAGE_START + _HEAD, "<h2>Learning curves</h2>"]
+    parts += [
+        f"<p>{_CURVES}{_PUBLISHED * bool(report.published)}</p>",
+        '<div class="charts">',
+    ]
+    for env in sorted({row["env"] for row in report.tables["curves"]}):
+        picture = base64.b64encode(charts.draw(report, env, colours)).decode()
+        legend = "".join(
+            f'<span><b style="color: {colours[row["configuration"]]}">&#9632;</b> '
+            f"{escape(row['configuration'])}</span>"
+            for row in report.tables["scores"]
+            if row["env"] == env
+        )
+        parts.append(
+            f"<figure><figcaption><b>{escape(env)}</b>{legend}</figcaption>"
+            f'<img alt="Training return against steps on {escape(env)}" '
+            f'src="data:image/svg+xml;base64,{picture}"></figure>'
+        )
+    parts += ["</div>", *(f"<p>{escape(note)}</p>" for note in report.notes)]
+    for name, (title, method) in _SECTIONS.items():
+        if rows := report.tables[name]:
+            parts += [f"<h2>{title}</h2><p>{method}</p>", _html_table(rows)]
+    return "\n".join(parts) + "\n"
+
+
+def spreadsheet(report: Report) -> str:
+    """Returns all tables as one, with a first column that says which a row is from."""
+    rows = [
+        {"table": name, **row} for name, table in report.tables.items() for row in table
+    ]
+    text = io.StringIO()
+    columns = list(dict.fromkeys(key for row in rows for key in row))
+    writer = csv.DictWriter(text, columns)
+    writer.writeheader()
+    for row in rows:
+        writer.writerow({key: _no_formula(value) for key, value in row.items()})
+    return text.getvalue()
+
+
+def summary(report: Report) -> str:
+    """Returns the scores, the aggregates, and each curve's last point of comparison."""
+    points: dict[tuple[str, str], list[Row]] = {}
+    for row in report.tables["comparison"]:
+        points.setdefault((row["configuration"], row["env"]), []).append(row)
+    shown = (
+        "configuration",
+        "env",
+        "step",
+        "return",
+        "published",
+        "tolerance",
+        "verdict",
+    )
+    latest = [
+        {key: rows[-1][key] for key in shown}
+        | {
+            "points_within": f"{sum(r['verdict'] == 'within' for r in rows)} of {len(rows)}"
+        }
+        for rows in points.values()
+    ]
+    tables = filter(
+        None, (report.tables["scores"], report.tables["aggregates"], latest)
+    )
+    return "\n\n".join([*map(_text_table, tables), *map(_cell, report.notes)])
+
+
+def _columns(rows: list[Row]) -> dict[str, bool]:
+    """Returns the columns that hold anything, and whether that is text."""
+    used = [key for key in rows[0] if any(row[key] is not None for row in rows)]
+    return {key: isinstance(rows[0][key], str) for key in used}
+
+
+def _cell(value: Any) -> str:
+    if isinstance(value, str):  # Control characters would act on a terminal.
+        return "".join(c if c.isprintable() else repr(c)[1:-1] for c in value)
+    if isinstance(value, float):
+        return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"
+    return "" if value is None else f"{value:,}"
+
+
+def _no_formula(value: Any) -> Any:
+    is_formula = isinstance(value, str) and value.lstrip().startswith(tuple("=+-@"))
+    return f"'{value}" if is_formula else value
+
+
+def _html_table(rows: list[Row]) -> str:
+    columns = _columns(rows)
+
+    def line(tag: str, row: Row) -> str:
+        cells = (
+            f"<{tag}{' class=text' * is_text}>{escape(_cell(row[key]))}</{tag}>"
+            for key, is_text in columns.items()
+        )
+        return f"<tr>{''.join(cells)}</tr>\n"
+
+    header = line("th", {key: key.replace("_", " ") for key in columns})
+    body = "".join(line("td", row) for row in rows)
+    return f'<div class="table"><table>\n{header}{body}</table></div>'
+
+
+def _text_table(rows: list[Row]) -> str:
+    padded = []
+    for key, is_text in _columns(rows).items():
+        cells = [key, *(_cell(row[key]) for row in rows)]
+        width = max(map(len, cells))
+        padded.append([c.ljust(width) if is_text else c.rjust(width) for c in cells])
+    return "\n".join("  ".join(line).rstrip() for line in zip(*padded))

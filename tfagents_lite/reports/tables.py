@@ -1,0 +1,227 @@
+"""Groups runs by their settings, and works out every number that a report shows."""
+
+import collections
+import dataclasses
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from tfagents_lite import games
+from tfagents_lite.reports import dopamine, scores
+from tfagents_lite.reports.runs import Run
+
+Row = dict[str, Any]
+Groups = dict[tuple[str, str], list[Run]]
+"""The seeds of each configuration and environment."""
+
+_FINAL_EPISODES = 100
+_CURVE_POINTS = 40
+
+
+@dataclasses.dataclass
+class Report:
+    """Attributes:
+    tables: Rows of 'scores', 'aggregates', 'comparison', 'runs' and 'curves'.
+    published: The runs [5, iterations] to draw behind a configuration and environment.
+    notes: Why some have none.
+    """
+
+    tables: dict[str, list[Row]]
+    published: dict[tuple[str, str], np.ndarray]
+    notes: list[str]
+
+
+def build(runs: Sequence[Run], reference: dopamine.Reference | None) -> Report:
+    groups: Groups = collections.defaultdict(list)
+    for label, run in zip(_labels(runs), runs):
+        groups[label, run.env].append(run)
+    groups = dict(sorted(groups.items()))
+    published, notes = _published(groups, reference) if reference else ({}, [])
+    tables: dict[str, list[Row]] = {
+        name: [] for name in ("scores", "aggregates", "comparison", "runs", "curves")
+    }
+    tables["aggregates"] += _aggregates(groups)
+    for (label, env), seeds in groups.items():
+        longest = max(run.reached for run in runs if run.env == env)
+        parts = {
+            "scores": [_summary(seeds)],
+            "comparison": _comparison(seeds, published.get((label, env))),
+            "runs": map(_details, seeds),
+            "curves": _curve(seeds, _round_width(longest / _CURVE_POINTS)),
+        }
+        for name, rows in parts.items():
+            tables[name] += [
+                {"configuration": label, "env": env, **row} for row in rows
+            ]
+    return Report(tables, published, notes)
+
+
+def _labels(runs: Sequence[Run]) -> list[str]:
+    """Names each run by its published preset or its agent, and by what tells it from others."""
+    labels = []
+    for run in runs:
+        preset, differences = dopamine.nearest_preset(run.settings)
+        agent = str(run.settings.get("Runner.agent")).lstrip("@")
+        labels.append(agent if differences else preset)
+    # A setting that only one side has follows from another, so those come last.
+    counts = collections.Counter(name for run in runs for name in run.settings)
+    for name in sorted(counts, key=lambda name: (-counts[name], name)):
+        values = [_text(run.settings.get(name, "default")) for run in runs]
+        seen = collections.defaultdict(set)
+        for label, value, run in zip(labels, values, runs):
+            if name in run.settings or not _may_be_absent(name):
+                seen[label].add(value)
+        labels = [
+            f"{label}, {name}={value}" if len(seen[label]) > 1 else label
+            for label, value in zip(labels, values)
+        ]
+    return labels
+
+
+def _may_be_absent(name: str) -> bool:
+    """The environment decides whether these are used at all."""
+    return name.startswith(("AtariProtocol.", "MLP.", "NatureCNN."))
+
+
+def _text(value: Any) -> str:
+    return str(int(value) if isinstance(value, float) and value.is_integer() else value)
+
+
+def _published(
+    groups: Groups, reference: dopamine.Reference
+) -> tuple[dict[tuple[str, str], np.ndarray], list[str]]:
+    published, notes = {}, []
+    for (label, env), seeds in groups.items():
+        preset, differences = dopamine.nearest_preset(seeds[0].settings)
+        if not (game := games.game_of(env)):
+            notes.append(f"{env} is not an Atari game, so it has no published runs.")
+        elif differences:
+            names = ", ".join(differences[:3]) + ", ..." * (len(differences) > 3)
+            notes.append(
+                f"{label} is no published agent: it differs from {preset} in {names}."
+            )
+        elif (curves := reference.curves(game, preset)) is None:
+            notes.append(
+                f"The reference has no runs of {dopamine.AGENTS[preset]} on {game}."
+            )
+        else:
+            published[label, env] = curves
+            if max(run.reached for run in seeds) < dopamine.ITERATION_STEPS:
+                notes.append(
+                    f"{label} on {env} has yet to reach the first published point."
+                )
+    return published, list(dict.fromkeys(notes))
+
+
+def _final(run: Run, kind: str) -> float | None:
+    if kind == "evaluation":
+        return run.evaluation
+    return float(run.returns[-_FINAL_EPISODES:].mean()) if len(run.returns) else None
+
+
+def _finals(seeds: list[Run], kind: str) -> list[float]:
+    return [score for run in seeds if (score := _final(run, kind)) is not None]
+
+
+def _summary(seeds: list[Run]) -> Row:
+    training, evaluation = _finals(seeds, "training"), _finals(seeds, "evaluation")
+    mean = float(np.mean(training)) if training else None
+    return {
+        "runs": len(seeds),
+        "unfinished": sum(not run.finished for run in seeds),
+        "step": min(run.reached for run in seeds),
+        "return": mean,
+        "low": min(training, default=None),
+        "high": max(training, default=None),
+        "human_normalized": None
+        if mean is None
+        else games.human_normalized(seeds[0].env, mean),
+        "evaluation": float(np.mean(evaluation)) if evaluation else None,
+    }
+
+
+def _details(run: Run) -> Row:
+    summary = _summary([run])
+    shown = ("unfinished", "step", "return", "human_normalized", "evaluation")
+    return {"run": run.name, "seed": run.seed, **{key: summary[key] for key in shown}}
+
+
+def _aggregates(groups: Groups) -> Iterator[Row]:
+    for label in dict.fromkeys(label for label, _ in groups):
+        for kind in ("training", "evaluation"):
+            normalized = [
+                np.array([games.human_normalized(env, score) for score in finals])
+                for (its_label, env), seeds in groups.items()
+                if its_label == label
+                and games.human_normalized(env, 0) is not None
+                and (finals := _finals(seeds, kind))
+            ]
+            if len(normalized) < 2:
+                continue
+            count = sum(map(len, normalized))
+            for name, statistic in (
+                ("median", scores.median),
+                ("IQM", scores.interquartile_mean),
+            ):
+                # With one run of each game there is nothing to redraw.
+                ends = (
+                    scores.interval(statistic, normalized)
+                    if count > len(normalized)
+                    else [None] * 2
+                )
+                yield {
+                    "configuration": label,
+                    "statistic": f"{name} of {kind}",
+                    "games": len(normalized),
+                    "runs": count,
+                    "human_normalized": float(statistic(normalized)),
+                    **dict(zip(("low", "high"), ends)),
+                }
+
+
+def _round_width(least: float) -> int:
+    power = 10 ** math.floor(math.log10(max(least, 1)))
+    return next(n * power for n in (1, 2, 5, 10) if n * power >= least)
+
+
+def _curve(seeds: list[Run], width: int, whole: bool = False) -> Iterator[Row]:
+    """Yields each window's mean and range over seeds: if `whole`, those that got through it."""
+    count = -(-max(run.reached for run in seeds) // width)
+    means = [scores.window_means(run.steps, run.returns, width, count) for run in seeds]
+    for k, column in enumerate(np.transpose(means)):
+        end = (k + 1) * width
+        counted = [run.reached >= end or not whole for run in seeds] & np.isfinite(
+            column
+        )
+        if len(values := column[counted]):
+            yield {
+                "from_step": k * width,
+                "step": min(end, max(run.reached for run in seeds)),
+                "runs": len(values),
+                "return": float(values.mean()),
+                "low": float(values.min()),
+                "high": float(values.max()),
+            }
+
+
+def _comparison(seeds: list[Run], published: np.ndarray | None) -> Iterator[Row]:
+    if published is None:
+        return
+    for row in _curve(seeds, dopamine.ITERATION_STEPS, whole=True):
+        if (k := row["from_step"] // dopamine.ITERATION_STEPS) < published.shape[1]:
+            theirs = published[:, k]
+            difference, tolerance = (
+                row["return"] - float(theirs.mean()),
+                scores.tolerance(theirs),
+            )
+            side = "above" if difference > 0 else "below"
+            yield row | {
+                "published": float(theirs.mean()),
+                "published_low": float(theirs.min()),
+                "published_high": float(theirs.max()),
+                "difference": difference,
+                "tolerance": tolerance,
+                "verdict": "within" if abs(difference) <= tolerance else side,
+            }

@@ -1,0 +1,1 @@
+"""Many runs of one configuration, as Ray tasks. Nothing here imports TensorFlow."""

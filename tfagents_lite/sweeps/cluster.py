@@ -1,0 +1,123 @@
+"""Runs jobs as Ray tasks, on a Ray of its own or on a cluster."""
+
+import contextlib
+import logging
+import os
+import signal
+from collections.abc import Iterator, Sequence
+from typing import Any
+from unittest import mock
+
+import psutil
+
+from tfagents_lite import errors
+from tfagents_lite.sweeps import job as jobs
+from tfagents_lite.sweeps.progress import Progress
+
+_log = logging.getLogger(__name__)
+
+_OBJECT_STORE_BYTES = 80 << 20  # Near Ray's least: tasks return only a line of text.
+_SAVE_SECONDS = 120
+
+
+def import_ray(loopback: bool) -> Any:
+    os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
+    if loopback:  # Despite its name, Ray reads this on every system.
+        os.environ.setdefault("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")
+    return errors.import_extra("ray", "ray")
+
+
+def without_api_server() -> contextlib.AbstractContextManager[Any]:
+    """Keeps a new head node from starting the process behind its dashboard.
+
+    Even with the dashboard and usage statistics off, that process queries the clouds'
+    metadata addresses, and Ray has no setting to stop it.
+    """
+    return mock.patch("ray._private.services.start_api_server", return_value=("", None))
+
+
+@contextlib.contextmanager
+def connected(address: str | None) -> Iterator[Any]:
+    ray = import_ray(loopback=address is None)
+    options: dict[str, Any] = {"logging_level": logging.ERROR, "log_to_driver": False}
+    if address is None:
+        options |= {
+            "include_dashboard": False,
+            "object_store_memory": _OBJECT_STORE_BYTES,
+            "_memory": psutil.virtual_memory().available,
+        }
+    try:
+        with without_api_server():
+            ray.init(address or "local", **options)
+    except (ConnectionError, ValueError) as error:
+        raise errors.UserError(
+            f"Cannot use Ray at {address or 'this machine'}: {error}"
+        ) from error
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # Ray's would not save.
+    try:
+        yield ray
+    finally:
+        ray.shutdown()
+
+
+def run_all(
+    todo: Sequence[jobs.Job], address: str | None, cpus: int, gpus: float | None
+) -> dict[str, str]:
+    """Returns why each run that failed did, by name. Ctrl-C stops all, with a checkpoint."""
+    with connected(address) as ray:
+        if gpus is None:
+            gpus = float("GPU" in ray.cluster_resources())
+        needs = {"CPU": cpus, "GPU": gpus, "memory": max(job.memory for job in todo)}
+        _check_room(ray.nodes(), needs, can_grow=address is not None)
+        # Ray repeats a task whose worker or node is lost, and `train` then resumes.
+        task = ray.remote(num_cpus=cpus, num_gpus=gpus, max_retries=-1)(jobs.run)
+        pending, failures = {}, {}
+        try:
+            for job in todo:
+                job.folder.mkdir(parents=True, exist_ok=True)
+                pending[task.options(memory=job.memory).remote(job, cpus, gpus)] = job
+            with contextlib.closing(Progress(todo)) as progress:
+                while pending:
+                    for done in ray.wait(list(pending), timeout=2)[0]:
+                        job = pending.pop(done)
+                        try:
+                            failure = ray.get(done)
+                        except ray.exceptions.RayError as error:
+                            failure = str(error)
+                        if failure:
+                            failures[job.name] = failure
+                        progress.note_end(job, failure)
+                    progress.refresh()
+        except KeyboardInterrupt:
+            _log.info("Saving the open runs. Run the same command again to resume.")
+            for open_task in reversed(
+                pending
+            ):  # Those that wait, before any can start.
+                ray.cancel(open_task)
+            if pending:
+                ray.wait(list(pending), num_returns=len(pending), timeout=_SAVE_SECONDS)
+            raise
+        return failures
+
+
+def _check_room(
+    nodes: list[dict[str, Any]], needs: dict[str, float], can_grow: bool
+) -> None:
+    """Ray would wait for ever, and in silence, for a node that is large enough."""
+    offers = [node["Resources"] for node in nodes if node["Alive"]]
+    if any(all(offer.get(k, 0) >= n for k, n in needs.items()) for offer in offers):
+        return
+
+    def text(has: dict[str, float]) -> str:
+        memory = errors.bytes_text(has.get("memory", 0))
+        return (
+            f"{has.get('CPU', 0):g} CPU(s), {has.get('GPU', 0):g} GPU(s) and {memory}"
+        )
+
+    largest = max(offers, key=lambda offer: offer.get("memory", 0))
+    problem = f"A run needs {text(needs)}, and the largest node has {text(largest)}."
+    if not can_grow:
+        raise errors.UserError(
+            f"{problem} Lower --cpus_per_run, --gpus_per_run or replay_capacity."
+        )
+    _log.warning("%s Waiting for a node that has enough.", problem)

@@ -1,0 +1,104 @@
+"""Turns a sweep's flags into runs: a folder and `train` flags for each."""
+
+import dataclasses
+import io
+import itertools
+import keyword
+import math
+import re
+import tokenize
+import zlib
+from collections.abc import Sequence
+from pathlib import Path
+
+from tfagents_lite import errors, games
+
+MAX_RUNS = 10_000
+_MAX_NAME = 80
+
+
+@dataclasses.dataclass(frozen=True)
+class Cell:
+    """An environment and varied settings, which every seed repeats."""
+
+    env: str | None
+    bindings: tuple[str, ...]
+
+    @property
+    def folder(self) -> Path:
+        return Path(*map(_folder_name, filter(None, (*self.bindings, self.env))))
+
+
+def parse_seeds(seeds: Sequence[str]) -> list[int]:
+    if not seeds or not all(seed.isdecimal() for seed in seeds):
+        raise errors.UserError(
+            f"--seeds lists whole numbers, as in --seeds=0,1,2, not '{','.join(seeds)}'."
+        )
+    return list(dict.fromkeys(map(int, seeds)))
+
+
+def cells(envs: Sequence[str], vary: Sequence[str], num_seeds: int) -> list[Cell]:
+    """Returns every combination. With no `envs`, the configuration names the environment."""
+    ids: list[str | None] = []
+    for env in filter(None, envs):
+        suite = games.SUITES.get(env)
+        ids += [f"ALE/{game}-v5" for game in suite] if suite else [env]
+    ids = list(dict.fromkeys(ids)) or [None]
+    axes = dict(map(_axis, vary))
+    if len(axes) < len(vary):
+        raise errors.UserError(
+            "Two --vary flags name one setting. List its values in one."
+        )
+    count = math.prod(map(len, axes.values())) * len(ids) * num_seeds
+    if count > MAX_RUNS:
+        raise errors.UserError(
+            f"That makes {count:,} runs, and a sweep takes {MAX_RUNS:,}."
+        )
+    by_folder: dict[Path, Cell] = {}
+    for *bindings, env_id in itertools.product(*(axes[k] for k in sorted(axes)), ids):
+        cell = Cell(env_id, tuple(map(str, bindings)))
+        if by_folder.setdefault(cell.folder, cell) != cell:
+            raise errors.UserError(
+                f"Two combinations would share the folder {cell.folder}. Sweep them apart."
+            )
+    return list(by_folder.values())
+
+
+def _axis(flag: str) -> tuple[str, list[str]]:
+    """Returns a setting's name and its bindings, from 'NAME=a,b'."""
+    name, _, text = (part.strip() for part in flag.partition("="))
+    if name in ("Runner.seed", "make_env.env"):
+        raise errors.UserError(f"Vary {name} with --seeds or --envs.")
+    try:
+        values = _split(text)
+    except tokenize.TokenError:
+        values = []
+    if not (name and values and all(values)):
+        raise errors.UserError(
+            f"Cannot read --vary={flag}. Write it as in --vary=DQNAgent.gamma=0.9,0.99."
+        )
+    # A bare word is text: the shell has probably taken its quotes.
+    values = [
+        repr(value) if value.isidentifier() and not keyword.iskeyword(value) else value
+        for value in values
+    ]
+    return name, [f"{name}={value}" for value in dict.fromkeys(values)]
+
+
+def _split(text: str) -> list[str]:
+    """Splits at the commas that are outside brackets and quotes."""
+    values, depth = [""], 0
+    for token in tokenize.generate_tokens(io.StringIO(text).readline):
+        depth += (token.string in ("(", "[", "{")) - (token.string in (")", "]", "}"))
+        if token.string == "," and not depth:
+            values.append("")
+        else:
+            values[-1] += token.string.strip()
+    return values
+
+
+def _folder_name(text: str) -> str:
+    name = re.sub(r"[^\w=,.+-]+", "_", re.sub(r"""['"@]""", "", text)).strip("._")
+    if name and len(name.encode()) <= _MAX_NAME:
+        return name
+    return f"{name[: _MAX_NAME // 2]}-{zlib.crc32(text.encode()):08x}"

@@ -1,0 +1,127 @@
+"""One run of a sweep, as the machine that trains it sees it."""
+
+import contextlib
+import dataclasses
+import getpass
+import os
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+import filelock
+
+_RESTARTS = 3
+_LOCK_SECONDS = 300
+_STOPPED = (-signal.SIGKILL, -signal.SIGTERM, 128 + signal.SIGTERM)
+_THREAD_COUNTS = ("OMP_NUM_THREADS", "TF_NUM_INTRAOP_THREADS", "TF_NUM_INTEROP_THREADS")
+
+
+@dataclasses.dataclass(frozen=True)
+class Job:
+    """A `train` command, and what it needs.
+
+    Attributes:
+        flags: Of `train`, but for --base_dir.
+        fingerprint: Of the configuration. A finished run's folder keeps it.
+        memory: Bytes, as is `disk`.
+    """
+
+    name: str
+    folder: Path
+    flags: tuple[str, ...]
+    working_dir: Path
+    fingerprint: str
+    steps: int
+    memory: int
+    disk: int
+
+    @property
+    def arguments(self) -> list[str]:
+        return ["train", f"--base_dir={self.folder}", *self.flags]
+
+    @property
+    def log(self) -> Path:
+        return self.folder / "train.log"
+
+    def is_finished(self) -> bool:
+        marker = self.folder / ".finished"
+        return marker.exists() and marker.read_text() == self.fingerprint
+
+
+def run(job: Job, cpus: int, gpus: float) -> str | None:
+    """Trains in a child process. Returns None, or why the run failed."""
+    for needed in (job.folder, job.working_dir):
+        if not needed.is_dir():
+            return f"{socket.gethostname()} has no {needed}. Every node must share it."
+    variables = (
+        os.environ | dict.fromkeys(_THREAD_COUNTS, str(cpus)) | _gpu_limits(gpus)
+    )
+    with _own_cores(cpus):
+        for _ in range(1 + _RESTARTS):
+            status = _train(job, variables)
+            if status not in _STOPPED:
+                break
+    if status:
+        lines = job.log.read_text("utf-8", "replace").strip().splitlines()
+        return "\n".join([f"exit status {status}; {job.log} ends:", *lines[-3:]])
+    (job.folder / ".finished").write_text(job.fingerprint)
+    return None
+
+
+def _train(job: Job, variables: dict[str, str]) -> int:
+    # The trainer of a lost worker may still be saving. If it stays, `train` will say so.
+    with contextlib.suppress(filelock.Timeout):
+        with filelock.FileLock(job.folder / ".lock", _LOCK_SECONDS):
+            pass
+    with job.log.open("ab") as log:
+        child = subprocess.Popen(
+            [sys.executable, "-m", "tfagents_lite.commands.tethered", *job.arguments],
+            stdin=subprocess.PIPE,
+            stdout=log,
+            stderr=log,
+            cwd=job.working_dir,
+            env=variables,
+            start_new_session=True,
+        )
+        try:
+            return child.wait()
+        finally:
+            child.communicate()  # Closes its input, so that it saves, and waits for it.
+
+
+@contextlib.contextmanager
+def _own_cores(count: int) -> Iterator[None]:
+    """Pins this thread's children to cores that no other run holds, if there are enough.
+
+    Ray only counts CPUs, and thread counts bind neither ALE nor environment workers.
+    """
+    allowed = os.sched_getaffinity(0) if sys.platform == "linux" else set()
+    with contextlib.ExitStack() as stack:
+        cores: set[int] = set()
+        for core in sorted(allowed):
+            name = f"tfagents-lite-{getpass.getuser()}-core-{core}.lock"
+            with contextlib.suppress(filelock.Timeout):
+                stack.enter_context(
+                    filelock.FileLock(Path(tempfile.gettempdir(), name), 0)
+                )
+                cores.add(core)
+            if len(cores) == count:
+                stack.callback(os.sched_setaffinity, 0, allowed)
+                os.sched_setaffinity(0, cores)
+                break
+        yield
+
+
+def _gpu_limits(share: float) -> dict[str, str]:
+    """Ray chooses the device; this limits TensorFlow to its share of the memory."""
+    if not share:
+        return {"CUDA_VISIBLE_DEVICES": ""}
+    query = ["--query-gpu=memory.total", "--format=csv,noheader,nounits"]
+    device = f"--id={os.environ['CUDA_VISIBLE_DEVICES']}"
+    megabytes = int(subprocess.check_output(["nvidia-smi", device, *query]))
+    # A tenth is left for each process's CUDA context.
+    return {"TF_PER_DEVICE_MEMORY_LIMIT_MB": str(int(0.9 * share * megabytes))}
