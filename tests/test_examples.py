@@ -1,3 +1,4 @@
+import ast
 import json
 import os
 import sys
@@ -44,3 +45,10 @@ def test_the_journey_ends_with_a_policy_that_balances(tmp_path, monkeypatch):
     ).stdout.splitlines()
     assert min(json.loads(line)["mean_return"] for line in (clone, improved)) >= 475
     assert float(deployed.split()[-1]) >= 475
+
+
+def test_an_agent_from_outside_learns(tmp_path):
+    result = run([sys.executable, EXAMPLES / "actor_critic.py", tmp_path], check=True)
+    assert (
+        ast.literal_eval(result.stdout)["mean_return"] > 100
+    )  # Random play scores 22.

@@ -11,12 +11,11 @@ from collections.abc import Iterator
 def import_tensorflow() -> None:
     """Imports TensorFlow, unless the program has done so with settings of its own.
 
-    Start-up messages are hidden unless `TF_CPP_MIN_LOG_LEVEL` is set.
+    Start-up messages are hidden unless `TF_CPP_MIN_LOG_LEVEL` is set below 3.
     """
     if "tensorflow" in sys.modules:
         return
-    quiet = "TF_CPP_MIN_LOG_LEVEL" not in os.environ
-    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    quiet = os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3") == "3"
     os.environ.setdefault("KERAS_BACKEND", "tensorflow")
     os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
     if platform.machine() == "x86_64":

@@ -10,7 +10,7 @@ import gin
 import pytest
 from support import TESTS, run
 
-from tfagents_lite import errors, presets
+from tfagents_lite import errors
 from tfagents_lite.commands.report import report
 from tfagents_lite.config import parsing, settings
 from tfagents_lite.experiment.runner import Runner
@@ -21,7 +21,7 @@ def write_run(folder, returns, game="Boxing", preset="rainbow_atari", more=""):
     """Writes a run whose games last 125,000 steps each."""
     folder.mkdir(parents=True)
     (folder / "config.gin").write_text(
-        f"include '{presets.FOLDER / preset}.gin'\nimport never_imported\n"
+        f"include '{preset}'\nimport never_imported\n"
         f"make_env.env = 'ALE/{game}-v5'\n{more}\n"
     )
     lines = [f"{125_000 * i},{r},125000,1.0\n" for i, r in enumerate(returns, 1)]

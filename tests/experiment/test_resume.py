@@ -38,6 +38,9 @@ CASES = {
         "make_env.stack_size = 2",
         "DQNAgent.min_replay_history = 20",
         "DQNAgent.replay_capacity = 120",
+        "DQNAgent.update_period = 4",
+        "DQNAgent.updates_per_period = 2",
+        "DQNAgent.target_update_period = 100",
         "DQNAgent.jit_compile = False",
     ],
     "ppo_lstm_cartpole": [

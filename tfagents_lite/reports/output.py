@@ -10,7 +10,12 @@ from tfagents_lite.reports import charts
 from tfagents_lite.reports.tables import Report, Row
 
 PAGE_START = '<!doctype html>\n<meta name="generator" content="tfagents-lite">'
-CSV_START = "table,configuration,"
+_CSV_COLUMNS = """
+    table configuration env run seed statistic games runs unfinished from_step step return
+    low high human_normalized evaluation published published_low published_high difference
+    tolerance verdict
+""".split()
+CSV_START = ",".join(_CSV_COLUMNS[:3])
 
 _HEAD = """
 <html lang="en"><meta charset="utf-8">
@@ -93,8 +98,7 @@ def spreadsheet(report: Report) -> str:
         {"table": name, **row} for name, table in report.tables.items() for row in table
     ]
     text = io.StringIO()
-    columns = list(dict.fromkeys(key for row in rows for key in row))
-    writer = csv.DictWriter(text, columns)
+    writer = csv.DictWriter(text, _CSV_COLUMNS)
     writer.writeheader()
     for row in rows:
         writer.writerow({key: _no_formula(value) for key, value in row.items()})

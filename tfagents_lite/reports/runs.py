@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from gin import config_parser
 
-from tfagents_lite import errors
+from tfagents_lite import errors, presets
 
 Settings = dict[str, Any]
 
@@ -62,27 +62,27 @@ def find(folders: Sequence[str]) -> list[Run]:
 
 
 def read_settings(path: Path) -> Settings:
-    """Returns a gin file's bindings, with references as text and macros replaced."""
+    """Returns a gin file's bindings, with references as text and macros replaced.
+
+    It may include presets. A run's own config includes nothing.
+    """
     settings: Settings = {}
     try:
         text = path.read_text(encoding="utf-8-sig")
         for statement in config_parser.ConfigParser(text, _AsText()):
             if isinstance(statement, config_parser.IncludeStatement):
-                settings |= read_settings(path.parent / statement.filename)
+                name = Path(statement.filename).with_suffix(".gin")
+                settings |= read_settings(presets.FOLDER / name)
             elif isinstance(statement, config_parser.BindingStatement):
                 owner = statement.selector.rpartition(".")[2]
-                name = f"{statement.scope}/{owner}".lstrip("/")
+                owner = f"{statement.scope}/{owner}".lstrip("/")
                 key = (
-                    f"{name}.{statement.arg_name}" if statement.arg_name else f"%{name}"
+                    f"{owner}.{statement.arg_name}"
+                    if statement.arg_name
+                    else f"%{owner}"
                 )
                 settings[key] = statement.value
-    except (
-        OSError,
-        SyntaxError,
-        ValueError,
-        tokenize.TokenError,
-        RecursionError,
-    ) as error:
+    except (OSError, SyntaxError, ValueError, tokenize.TokenError) as error:
         raise errors.UserError(f"Cannot read {path}: {error}") from None
 
     def plain(value: Any) -> Any:

@@ -9,6 +9,7 @@ import socket
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -88,7 +89,9 @@ def _train(job: Job, variables: dict[str, str]) -> int:
             start_new_session=True,
         )
         try:
-            return child.wait()
+            while child.poll() is None:  # Ray could not interrupt `wait`.
+                time.sleep(0.2)
+            return child.returncode
         finally:
             child.communicate()  # Closes its input, so that it saves, and waits for it.
 
