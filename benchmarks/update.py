@@ -8,7 +8,8 @@ import time
 from tfagents_lite.config import parsing
 from tfagents_lite.experiment.runner import Runner
 
-# isort: split  (After the library, which starts TensorFlow quietly.)
+# isort: split
+# After the library, which starts TensorFlow quietly.
 import tensorflow as tf
 
 # Multiply-adds for one stack with 'valid' padding: three convolutions, and the dense layer.

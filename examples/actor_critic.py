@@ -12,7 +12,8 @@ from tfagents_lite.agents import Agent, Choice, Mode
 from tfagents_lite.networks import MLP
 from tfagents_lite.optimizers import FusedAdam
 
-# isort: split  (After the library, which starts TensorFlow quietly.)
+# isort: split
+# After the library, which starts TensorFlow quietly.
 import keras
 import tensorflow as tf
 

@@ -52,7 +52,7 @@ def sweep(
             f"{root} is a file or a run. A sweep needs its own folder."
         )
     numbers = grid.parse_seeds(seeds)
-    jobs, failures = [], {}
+    jobs, failures = list[Job](), dict[str, str]()
     for cell in grid.cells(envs, vary, len(numbers)):
         bindings = [*gin_bindings, *cell.bindings]
         flags = [f"--gin_files={file}" for file in gin_files]
