@@ -23,15 +23,16 @@ _HEAD = """
 <title>Training report</title>
 <style>
 body { font: 15px/1.45 system-ui, sans-serif; color: #222; background: #fff;
-       max-width: 72rem; margin: 2rem auto; padding: 0 1rem }
+       max-width: 78rem; margin: 2rem auto; padding: 0 1rem }
 p, figcaption span { color: #555 }
 .charts { display: grid; gap: 1.5rem;
           grid-template-columns: repeat(auto-fill, minmax(min(22rem, 100%), 1fr)) }
 figure { margin: 0; overflow-wrap: anywhere } img { width: 100% }
 figcaption span { display: block; font-size: 13px }
 .table { max-height: 32rem; overflow: auto }
-table { border-collapse: collapse; font-variant-numeric: tabular-nums }
+table { border-collapse: collapse; font-size: 13px; font-variant-numeric: tabular-nums }
 th, td { padding: .25rem .6rem; border-bottom: 1px solid #ddd; text-align: right }
+td { white-space: nowrap }
 th { position: sticky; top: 0; background: #f3f3f3 } .text { text-align: left }
 </style>
 <h1>Training report</h1>

@@ -22,10 +22,12 @@ _CURVE_POINTS = 40
 
 @dataclasses.dataclass
 class Report:
-    """Attributes:
-    tables: Rows of 'scores', 'aggregates', 'comparison', 'runs' and 'curves'.
-    published: The runs [5, iterations] to draw behind a configuration and environment.
-    notes: Why some have none.
+    """All that the page, the CSV file and the summary show.
+
+    Attributes:
+        tables: Rows of 'scores', 'aggregates', 'comparison', 'runs' and 'curves'.
+        published: The runs [5, iterations] to draw behind a configuration and environment.
+        notes: Why some have none.
     """
 
     tables: dict[str, list[Row]]
@@ -98,7 +100,7 @@ def _published(
         if not (game := games.game_of(env)):
             notes.append(f"{env} is not an Atari game, so it has no published runs.")
         elif differences:
-            names = ", ".join(differences[:3]) + ", ..." * (len(differences) > 3)
+            names = ", ".join(differences[:3]) + " and more" * (len(differences) > 3)
             notes.append(
                 f"{label} is no published agent: it differs from {preset} in {names}."
             )
@@ -106,12 +108,12 @@ def _published(
             notes.append(
                 f"The reference has no runs of {dopamine.AGENTS[preset]} on {game}."
             )
+        elif max(run.reached for run in seeds) < dopamine.ITERATION_STEPS:
+            notes.append(
+                f"{label} on {env} has yet to reach the first published point."
+            )
         else:
             published[label, env] = curves
-            if max(run.reached for run in seeds) < dopamine.ITERATION_STEPS:
-                notes.append(
-                    f"{label} on {env} has yet to reach the first published point."
-                )
     return published, list(dict.fromkeys(notes))
 
 
