@@ -53,7 +53,9 @@ def connected(address: str | None) -> Iterator[Any]:
         raise errors.UserError(
             f"Cannot use Ray at {address or 'this machine'}: {error}"
         ) from error
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # Ray's would not save.
+    # Ray's handler of SIGTERM would not save, and a background job starts deaf to SIGINT.
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, signal.default_int_handler)
     try:
         yield ray
     finally:
