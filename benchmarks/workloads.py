@@ -45,6 +45,7 @@ WORKLOADS = {
             "MLP.hidden_sizes = [256]",
             "DQNAgent.hidden_sizes = [256]",
             "DQNAgent.double_dqn = False",
+            "DQNAgent.dueling = False",
             "DQNAgent.update_horizon = 1",
             "DQNAgent.epsilon_decay_period = 1",
         ),
