@@ -1,6 +1,7 @@
 """Tiny environments. Use them by id, as in 'toys:Cue-v0', or by class."""
 
 import os
+import time
 
 import gin
 import gymnasium as gym
@@ -238,6 +239,20 @@ class ScaleReward(gym.RewardWrapper):
 
     def reward(self, reward):
         return reward * self.factor
+
+
+@gin.register
+class Brake(gym.Wrapper):
+    """Slows every step for as long as a file exists."""
+
+    def __init__(self, env, file):
+        super().__init__(env)
+        self.file = file
+
+    def step(self, action):
+        if os.path.exists(self.file):
+            time.sleep(0.02)
+        return super().step(action)
 
 
 for toy in (

@@ -87,8 +87,15 @@ def test_a_misspelt_binding_is_refused_before_any_run(tmp_path):
 
 def test_a_stopped_sweep_and_a_lost_node_change_no_run(tmp_path):
     """Stops a sweep on a Ray of its own, resumes it on a cluster, and kills a node of that."""
-    arguments = sweep(tmp_path, "--seeds=0,1", "--steps=6000")
-    folders = [tmp_path / f"seed-{seed}" for seed in range(2)]
+    brake = tmp_path / "brake"  # So that neither run ends before the other has begun.
+    brake.touch()
+    slowed = [
+        "import toys",
+        "make_env.wrappers = [@Brake]",
+        f"Brake.file = {str(brake)!r}",
+    ]
+    arguments = sweep(tmp_path / "sweep", "--seeds=0,1", "--steps=6000", *flags(slowed))
+    folders = [tmp_path / f"sweep/seed-{seed}" for seed in range(2)]
     with started(arguments) as process:
         wait_for_checkpoints(process, folders[:1])
         process.send_signal(signal.SIGINT)
@@ -114,6 +121,7 @@ def test_a_stopped_sweep_and_a_lost_node_change_no_run(tmp_path):
             assert not any((folder / ".finished").exists() for folder in folders)
             starts = count_starts(folders)
             nodes.remove_node(doomed, allow_graceful=False)
+            brake.unlink()
             assert process.wait(300) == 0, process.stderr.read()
     assert count_starts(folders) == starts + 1
     for seed, folder in enumerate(folders):

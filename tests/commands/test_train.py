@@ -27,7 +27,8 @@ def test_a_seed_fixes_the_run_and_config_gin_repeats_it(tmp_path):
     assert_same_run(tmp_path / "a", tmp_path / "b")
     train(tmp_path / "c", seed=2)
     assert rows(tmp_path / "a") != rows(tmp_path / "c")
-    assert "DQNAgent.dueling = False" in (tmp_path / "a/config.gin").read_text()
+    default = "DQNAgent.replay_scheme = 'uniform'"
+    assert default in (tmp_path / "a/config.gin").read_text()
 
 
 def test_workers_give_the_same_run(tmp_path):

@@ -160,7 +160,7 @@ def test_a_finished_run_is_left_alone_until_it_is_extended(originals, tmp_path, 
     rates = {
         row["step"]: float(row["learning_rate"]) for row in rows(folder, "metrics")
     }
-    assert (rates["160"], rates["180"]) == (0, pytest.approx(1e-3 * 20 / 200))
+    assert (rates["160"], rates["180"]) == (0, pytest.approx(2.3e-3 * 20 / 200))
 
 
 def test_safe_changes_are_recorded_and_others_refused_with_the_difference(stopped):
