@@ -6,6 +6,7 @@ from collections.abc import Mapping
 import matplotlib
 import numpy as np
 from matplotlib import figure, ticker
+from matplotlib.axes import Axes
 
 from tfagents_lite.reports import dopamine
 from tfagents_lite.reports.tables import Report
@@ -21,9 +22,17 @@ def colours(report: Report) -> dict[str, str]:
 
 
 def draw(report: Report, env: str, colour_of: Mapping[str, str]) -> bytes:
-    """Returns an SVG. A point stands in the middle of the steps that it averages."""
+    """Returns an SVG."""
     chart = figure.Figure(figsize=(5.2, 3.2), layout="constrained")
-    axes = chart.subplots()
+    plot(chart.subplots(), report, env, colour_of)
+    picture = io.BytesIO()
+    with matplotlib.rc_context({"svg.hashsalt": "same ids every time"}):
+        chart.savefig(picture, format="svg", metadata={"Date": None})
+    return picture.getvalue()
+
+
+def plot(axes: Axes, report: Report, env: str, colour_of: Mapping[str, str]) -> None:
+    """A point stands in the middle of the steps that it averages."""
     end = max(row["step"] for row in report.tables["runs"] if row["env"] == env)
     for label, colour in colour_of.items():
         fine, coarse = (
@@ -56,7 +65,3 @@ def draw(report: Report, env: str, colour_of: Mapping[str, str]) -> bytes:
     axes.xaxis.set_major_formatter(ticker.EngFormatter(sep=""))
     axes.spines[["top", "right"]].set_visible(False)
     axes.grid(alpha=0.2)
-    picture = io.BytesIO()
-    with matplotlib.rc_context({"svg.hashsalt": "same ids every time"}):
-        chart.savefig(picture, format="svg", metadata={"Date": None})
-    return picture.getvalue()
