@@ -88,6 +88,21 @@ def test_mixed_precision_is_used_only_where_it_is_native(encoder, native, monkey
     assert {weight.dtype for weight in layer.weights} == {"float32"}
 
 
+def test_under_xla_a_cpu_gives_the_float32_values_of_a_mixed_network(monkeypatch):
+    monkeypatch.setattr(precision, "has_native_bfloat16", lambda: True)
+    encoder = networks.NatureCNN(hidden_sizes=[], mixed_precision=True)
+    head = networks.q_heads.QHead(1, 4, [512], False, False, "glorot")
+    frames = tf.random.stateless_uniform([8, 84, 84, 4], (0, 0))
+
+    def values():
+        return head(networks.encoders.flatten(encoder(frames)))
+
+    tf.function(values).get_concrete_function()  # Builds the layers, in bfloat16.
+    under_xla = tf.function(values, jit_compile=True)()
+    precision.choose(encoder, mixed_precision=False)
+    tf.debugging.assert_near(under_xla, values(), atol=1e-5)
+
+
 @pytest.mark.parametrize("rows", [1, 2])
 def test_a_huge_head_gives_the_plain_product_and_gradients(rows):
     head = networks.q_heads.QHead(1, 1001, [], False, False, "glorot")

@@ -22,9 +22,23 @@ def has_native_bfloat16() -> bool:
     return "avx512_bf16" in _CPU_INFO.read_text()
 
 
+class _Mixed(keras.DTypePolicy):
+    """Computes in bfloat16, but in float32 in a function that XLA compiles for a CPU.
+
+    XLA's CPU backend gets bfloat16 wrong: in TensorFlow 2.22, a Nature CNN and its head give
+    unrelated values for a batch of 8, and no error.
+    """
+
+    @property
+    def compute_dtype(self) -> str:
+        under_xla = tf.__internal__.get_enclosing_xla_context() is not None
+        on_cpu = not tf.config.get_visible_devices("GPU")
+        return "float32" if under_xla and on_cpu else "bfloat16"
+
+
 def choose(layer: keras.Layer, mixed_precision: bool) -> None:
     """Sets how a layer and its sublayers compute."""
     errors.check_booleans(mixed_precision=mixed_precision)
     mixed = mixed_precision and has_native_bfloat16()
     for sublayer in layer._flatten_layers():
-        sublayer.dtype_policy = "mixed_bfloat16" if mixed else "float32"
+        sublayer.dtype_policy = _Mixed("mixed_bfloat16") if mixed else "float32"
