@@ -25,8 +25,8 @@ def has_native_bfloat16() -> bool:
 class _Mixed(keras.DTypePolicy):
     """Computes in bfloat16, but in float32 in a function that XLA compiles for a CPU.
 
-    XLA's CPU backend gets bfloat16 wrong: in TensorFlow 2.22, a Nature CNN and its head give
-    unrelated values for a batch of 8, and no error.
+    XLA's CPU backend gets bfloat16 wrong: in TensorFlow 2.22, the network of `qr_dqn_atari`
+    gives unrelated values for a batch of 8, and no error.
     """
 
     @property
