@@ -40,8 +40,10 @@ def sweep(folder, *more):
 
 @contextlib.contextmanager
 def started(arguments):
+    """Starts a command as a script's background job starts: with SIGINT ignored."""
+    deaf = ["sh", "-c", 'trap "" INT; exec "$@"', "sh", *arguments]
     with subprocess.Popen(
-        arguments, env=environment(), stderr=subprocess.PIPE, text=True
+        deaf, env=environment(), stderr=subprocess.PIPE, text=True
     ) as process:
         try:
             yield process

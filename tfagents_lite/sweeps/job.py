@@ -55,6 +55,8 @@ class Job:
 
 def run(job: Job, cpus: int, gpus: float) -> str | None:
     """Trains in a child process. Returns None, or why the run failed."""
+    # Ray cancels a task by SIGINT, to which a Ray started in the background is deaf.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     for needed in (job.folder, job.working_dir):
         if not needed.is_dir():
             return f"{socket.gethostname()} has no {needed}. Every node must share it."
