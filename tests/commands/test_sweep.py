@@ -25,6 +25,7 @@ def private_ray(monkeypatch):
         monkeypatch.setenv("RAY_TMPDIR", folder)  # Short, as a socket's path must be.
         monkeypatch.setenv("RAY_USAGE_STATS_ENABLED", "0")
         monkeypatch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")
+        monkeypatch.setenv("PYTHONPATH", environment()["PYTHONPATH"])  # For nodes.
         yield
 
 
