@@ -1,0 +1,41 @@
+"""Draws, for the docs, each kept Atari run that has reached a published point.
+
+Usage: python benchmarks/picture.py [REFERENCE]     (as `report --reference`; default dopamine)
+"""
+
+import sys
+from pathlib import Path
+
+from matplotlib import figure, lines
+
+from tfagents_lite import games
+from tfagents_lite.reports import charts, dopamine, runs, tables
+
+ROOT = Path(__file__).parents[1]
+KEY = {
+    "ours, per 250,000 steps": {"lw": 2, "marker": "o"},
+    "ours, in finer steps": {"lw": 1, "alpha": 0.3},
+    "Dopamine's five runs, per 250,000 steps": {"lw": 0.8, "ls": "--"},
+}
+
+
+def main(reference="dopamine"):
+    kept = runs.find([str(ROOT / "benchmarks/runs")])
+    report = tables.build(kept, dopamine.Reference(reference))
+    count, colours = len(report.published), charts.colours(report)
+    chart = figure.Figure(figsize=(2 + 3 * count, 3.6), layout="constrained")
+    panels = chart.subplots(1, count, squeeze=False)[0]
+    for axes, (preset, env) in zip(panels, report.published):
+        charts.plot(axes, report, env, colours)
+        axes.set_title(f"{preset}, {games.game_of(env)}")
+    handles = [
+        lines.Line2D([], [], color="black", label=k, **v) for k, v in KEY.items()
+    ]
+    chart.legend(
+        handles=handles, loc="outside lower center", ncols=count, frameon=False
+    )
+    chart.savefig(ROOT / "docs/images/baselines.png", dpi=110)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
