@@ -10,7 +10,7 @@ import tfagents_lite
 
 LAYERS = [
     "errors games presets startup",
-    "archive schedules specs",
+    "archive csv_logs schedules specs",
     "envs replay",
     "demonstrations reports sweeps",
     "compiled distributions losses optimizers",
