@@ -11,6 +11,7 @@ import tensorflow as tf
 
 from tfagents_lite import errors, schedules, specs
 from tfagents_lite.agents.actor import Actor, Choice, Mode
+from tfagents_lite.agents.schedule import UpdateSchedule
 from tfagents_lite.compiled import Compiled
 from tfagents_lite.networks import weights
 from tfagents_lite.optimizers import Descent, OptimizerFactory
@@ -68,6 +69,7 @@ class Agent(abc.ABC):
         )
         self.task, self.spec = task, task.spec
         self.steps = 0
+        self.schedule = UpdateSchedule()
         self.parts: dict[str, Sequence[keras.Layer]] = {}
         self.targets: list[keras.Layer] = []
         self.host_rng = np.random.default_rng([task.seed, 0])

@@ -148,7 +148,7 @@ class DQNAgent(OffPolicyAgent):
         if self._noisy:
             return 0.0
         return schedules.value_at(
-            self._epsilon, self.steps - self._settings.min_replay_history, 1
+            self._epsilon, self.steps - self.schedule.warmup_steps, 1
         )
 
     def metrics(self) -> dict[str, float]:

@@ -10,8 +10,9 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from tfagents_lite import errors, schedules, specs
+from tfagents_lite import errors, specs
 from tfagents_lite.agents.base import Agent
+from tfagents_lite.agents.schedule import Event, UpdateSchedule
 from tfagents_lite.compiled import mean_over_loop
 from tfagents_lite.networks import weights
 from tfagents_lite.replay import Batch, PrioritizedSampler, ReplayBuffer, UniformSampler
@@ -83,7 +84,13 @@ class OffPolicyAgent(Agent):
     ) -> None:
         """Finishes construction. `self.targets` will follow the built `tracked` layers."""
         self._settings, self._tracked = settings, tracked
-        self._stored = 0  # Steps added to this replay: not `steps`, if it was lost.
+        self.gamma = settings.gamma
+        self.schedule = UpdateSchedule(
+            settings.min_replay_history,
+            settings.update_period,
+            settings.updates_per_period,
+            settings.target_update_period,
+        )
         self._most_stored = min(settings.replay_capacity, self.task.total_steps)
         # No run can fill more than this. Extending the run makes room, as nothing wrapped.
         fillable = 2 * self.task.total_steps + self.task.num_envs * (
@@ -114,7 +121,7 @@ class OffPolicyAgent(Agent):
 
     def epsilon(self) -> float:
         """Returns the chance of a uniformly random action now."""
-        return float(self.steps < self._settings.min_replay_history)
+        return float(self.steps < self.schedule.warmup_steps)
 
     def update_targets(self) -> None:
         weights.blend(self.targets, self._tracked, self._settings.target_update_tau)
@@ -145,16 +152,8 @@ class OffPolicyAgent(Agent):
         settings, before = self._settings, self.steps
         self.replay.add(step)
         self.steps += len(step.first)
-        self._stored += len(step.first)
-        # Many environments can pass several periods at once: keep the events in order.
-        warm = self.steps - self._stored + settings.min_replay_history
-        due = functools.partial(
-            schedules.multiples, before=max(before, warm), after=self.steps
-        )
-        events = [(at, False) for at in due(settings.update_period)]
-        events += [(at, True) for at in due(settings.target_update_period or 0)]
-        for _, is_sync in sorted(events):
-            if is_sync:
+        for event in self.schedule.due(before, self.steps):
+            if event is Event.SYNC_TARGETS:
                 self._sync()
             else:
                 for _ in range(settings.updates_per_period // self._run_length):
@@ -162,7 +161,7 @@ class OffPolicyAgent(Agent):
 
     def forget_replay(self) -> None:
         """Waits for `min_replay_history` new steps before it learns again."""
-        self._stored = 0
+        self.schedule.storing_since = self.steps
 
     def warm_start(self, saved: Mapping[str, Any]) -> list[str]:
         fresh = super().warm_start(saved)
@@ -170,11 +169,11 @@ class OffPolicyAgent(Agent):
         return fresh
 
     def state(self) -> dict[str, Any]:
-        return {**super().state(), "stored": self._stored}
+        return {**super().state(), "stored": self.steps - self.schedule.storing_since}
 
     def restore(self, state: dict[str, Any]) -> None:
         super().restore(state)
-        self._stored = state["stored"]
+        self.schedule.storing_since = self.steps - state["stored"]
 
     def _learn_from_replay(self) -> None:
         size = self._settings.batch_size * self._run_length

@@ -127,7 +127,8 @@ class PPOAgent(Agent):
             num_minibatches,
             microbatch_size,
         )
-        self._gamma, self._gae_lambda = gamma, gae_lambda
+        self.schedule.update_period = rollout_length * task.num_envs
+        self.gamma, self._gae_lambda = gamma, gae_lambda
         self._normalize_observations = normalize_observations
         self._reward_scaler = (
             RewardScaler(task.num_envs, gamma) if normalize_rewards else None
@@ -271,7 +272,7 @@ class PPOAgent(Agent):
             np.where(rollout.truncated, rollout.last_value, following),
             rollout.terminated,
             rollout.truncated,
-            self._gamma,
+            self.gamma,
             self._gae_lambda,
         )
         steps = (rollout.observation, rollout.first, rollout.action, rollout.log_prob)

@@ -62,6 +62,7 @@ class Value(abc.ABC):
     """Subclass this, or one of the classes below, and bind `DQNAgent.value` to it."""
 
     size = 1  # K.
+    support: np.ndarray | None = None  # The values of the atoms, if it has any.
 
     def head(self, make_head: Callable[[int], QHead]) -> keras.Layer:
         return make_head(self.size)
@@ -103,14 +104,14 @@ class CategoricalValue(Value):
         if vmin >= vmax:
             raise errors.UserError(f"vmin ({vmin}) must be below vmax ({vmax}).")
         self.size = num_atoms
-        self._support = np.linspace(vmin, vmax, num_atoms, dtype=np.float32)
+        self.support = np.linspace(vmin, vmax, num_atoms, dtype=np.float32)
 
     def predict(
         self, head: Head, features: tf.Tensor, use: Use, rng: tf.random.Generator | None
     ) -> Prediction:
         logits = head(features)
         return Prediction(
-            tf.reduce_sum(tf.nn.softmax(logits) * self._support, axis=2), logits
+            tf.reduce_sum(tf.nn.softmax(logits) * self.support, axis=2), logits
         )
 
     def loss(self, update: Update) -> Loss:
@@ -119,7 +120,7 @@ class CategoricalValue(Value):
             update.batch.reward,
             update.batch.discount,
             update.next_target.of(update.next_action),
-            tf.constant(self._support),
+            tf.constant(self.support),
         )
         return loss, {}
 
