@@ -42,7 +42,7 @@ def test_later_files_bindings_and_shorthands_win_in_that_order(tmp_path):
         (b"include 'rainbow_atary'", "Did you mean 'rainbow_atari'"),
         (b"include 'bad.gin'", "includes itself"),
         (b"\nRunner.steps 5", "line 2 of .*bad.gin"),
-        (b"Runner.info_keys = ['a',", "EOF|Cannot parse"),
+        (b"Runner.info_keys = ['a',", "line 1 of .*bad.gin"),
         (b"import no_such_module", "no_such_module"),
         ("# é".encode("utf-16"), "not UTF-8"),
         (b"#" * (2**20 + 1), "over 1 MiB"),

@@ -2,22 +2,31 @@
 
 import contextlib
 import dataclasses
+import functools
+import inspect
+import logging
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
+
+import gin
 
 from tfagents_lite import errors, specs
 from tfagents_lite.agents.actor import Actor
 from tfagents_lite.agents.base import Agent
 from tfagents_lite.commands.log import show_messages
 from tfagents_lite.config import parsing, settings
+from tfagents_lite.config.mistakes import Key
 from tfagents_lite.envs.batch import EnvBatch
 from tfagents_lite.experiment import checkpoints
 from tfagents_lite.experiment.folder import RunFolder
 from tfagents_lite.experiment.runner import Runner
 from tfagents_lite.networks import precision, weights
 
+_log = logging.getLogger(__name__)
+
 _TRAINING_ONLY = ("callbacks", "dataset", "learning_rate", "replay")
+_MAKE_ENV = "tfagents_lite.envs.factory.make_env"
 _ENV_ONLY = ("env", "kwargs", "wrappers")
 
 
@@ -26,6 +35,7 @@ class Trained:
     runner: Runner
     agent: Agent
     step: int
+    check_bindings: Callable[[], None]  # To be called once all that reads them is made.
 
     def open_game(
         self, episodes: int, seed: int, render_mode: str | None = None
@@ -36,6 +46,7 @@ class Trained:
         envs = self.runner.open_eval_envs(
             1 if render_mode else episodes, render_mode=render_mode
         )
+        self.check_bindings()
         if difference := self.agent.spec.difference(envs.spec):
             raise errors.UserError(
                 f"The agent does not fit this environment: {difference}"
@@ -57,13 +68,48 @@ def open_run(
     record = folder.read()
     saved = checkpoints.read_weights(folder.path, checkpoint)
     with parsing.isolated():
-        parsing.parse(folder.config, gin_bindings, {"make_env.env": env})
+        given = parsing.parse(folder.config, gin_bindings, {"make_env.env": env})
         skip = _TRAINING_ONLY if needs_env else _TRAINING_ONLY + _ENV_ONLY
         settings.check_objects_given(record["settings"], skip)
+        if needs_env:
+            _drop_kwargs_not_taken(given)
+        check_bindings = functools.partial(
+            settings.check_given_used, given, record["settings"]
+        )
         with contextlib.closing(Runner()) as runner:
             agent = runner.make_agent(specs.EnvSpec.from_json(saved["spec"]))
             weights.restore(agent.parts, saved["parts"])
             for layer in (layer for part in agent.parts.values() for layer in part):
                 # So that an export suits any machine, and acts as `load` does.
                 precision.choose(layer, mixed_precision=False)
-            yield Trained(runner, agent, saved["step"])
+            if not needs_env:
+                check_bindings()
+            yield Trained(runner, agent, saved["step"], check_bindings)
+
+
+def _drop_kwargs_not_taken(given: set[Key]) -> None:
+    """The run's `make_env.kwargs` may be meant for another constructor than `env`."""
+    if any(key[1:] == (_MAKE_ENV, "kwargs") for key in given):
+        return
+    bound = gin.get_bindings(_MAKE_ENV, resolve_references=False)
+    env = parsing.unwrap(bound.get("env"))
+    kwargs = parsing.unwrap(bound.get("kwargs"))
+    if not (callable(env) and isinstance(kwargs, dict)):
+        return
+    dropped = {name: value for name, value in kwargs.items() if not _takes(env, name)}
+    if dropped:
+        _log.warning(
+            "The given env does not take the run's make_env.kwargs %s, and is made "
+            "without them.",
+            dropped,
+        )
+        kept = {name: value for name, value in kwargs.items() if name not in dropped}
+        gin.bind_parameter(f"{_MAKE_ENV}.kwargs", kept)
+
+
+def _takes(function: Callable[..., Any], keyword: str) -> bool:
+    try:
+        inspect.signature(function).bind_partial(**{keyword: None})
+    except TypeError:
+        return False
+    return True

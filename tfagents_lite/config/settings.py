@@ -7,7 +7,9 @@ from typing import Any
 import gin
 
 from tfagents_lite import errors
-from tfagents_lite.config.parsing import Key, PythonObject
+from tfagents_lite.config import externals
+from tfagents_lite.config.mistakes import Key
+from tfagents_lite.config.parsing import PythonObject
 
 _log = logging.getLogger(__name__)
 
@@ -39,7 +41,11 @@ def config_text() -> str:
     used += [
         reference.configurable for reference in gin.config.iterate_references(config)
     ]
-    modules = {configurable.wrapped.__module__ for configurable in used}
+    modules = {
+        configurable.wrapped.__module__
+        for configurable in used
+        if configurable.selector not in externals.registered
+    }
     modules -= {statement.module for statement in gin.config._IMPORTS}
     lines = [
         f"import {module}"
@@ -51,7 +57,8 @@ def config_text() -> str:
         for name, value in in_use().items()
         if value == _OBJECT
     ]
-    return "\n".join([*lines, gin.config._config_str(config)])
+    bindings = externals.with_full_names(gin.config._config_str(config))
+    return "\n".join([*lines, bindings])
 
 
 def in_use() -> dict[str, str]:
@@ -66,41 +73,75 @@ def in_use() -> dict[str, str]:
 
 def check_all_used(given: set[Key]) -> None:
     """Refuses a `given` binding that nothing has read, and warns of those from files."""
-    called = gin.config._OPERATIVE_CONFIG
-    references = list(gin.config.iterate_references(gin.config._CONFIG))
-    unused = []
-    for (scope, selector), values in gin.config._CONFIG.items():
-        calls = [
-            arguments
-            for (in_scope, callee), arguments in called.items()
-            if callee == selector and f"{in_scope}/".startswith(f"{scope}/".lstrip("/"))
-        ]
-        if selector == "gin.macro":
-            if not any(
-                reference.config_key == (scope, selector) for reference in references
-            ):
-                unused.append((scope, selector, "value"))
-        # The user's own functions may be called later.
-        elif calls or gin.config._REGISTRY[selector].wrapped.__module__.startswith(
-            _LIBRARIES
-        ):
-            unused += [
-                (scope, selector, n) for n in values if not any(n in c for c in calls)
-            ]
-    if refused := [key for key in unused if key in given]:
-        hints = [
-            errors.suggestion(f".{k[2] if k[1] != 'gin.macro' else k[0]}", in_use())
-            for k in refused
-        ]
-        raise errors.UserError(
-            "\n".join(
-                f"The binding {_name(key)} would do nothing: this run does not use it, or "
-                f"sets it itself.{hint}"
-                for key, hint in zip(refused, hints)
-            )
-        )
+    unused = _unused()
+    _refuse_unused([key for key in unused if key in given])
     if unused:
         _log.warning("This run does not use: %s.", ", ".join(map(_name, unused)))
+
+
+def check_given_used(given: set[Key], saved: dict[str, str]) -> None:
+    """Refuses a `given` binding that a command which only reads a run has not read.
+
+    One that repeats a `saved` setting passes, so that `train`'s bindings can be reused.
+    """
+    refused = []
+    for key in _unused():
+        scope, selector, argument = key
+        value = gin.config._CONFIG[scope, selector][argument]
+        if key in given and not _was_used(key, repr(_expand(value)), saved):
+            refused.append(key)
+    _refuse_unused(refused)
+
+
+def _was_used(key: Key, value: str, saved: dict[str, str]) -> bool:
+    """Returns whether training read this value, in the key's scope or one inside it."""
+    scope, selector, argument = key
+    setting = _name(("", selector, argument))
+    for scoped_name, saved_value in saved.items():
+        saved_scope, _, name = scoped_name.rpartition("/")
+        if name == setting and saved_value == value and _is_within(saved_scope, scope):
+            return True
+    return False
+
+
+def _unused() -> list[Key]:
+    """Returns the bindings that no call has read."""
+    config = gin.config._CONFIG
+    referred_to = {r.config_key for r in gin.config.iterate_references(config)}
+    unused = []
+    for (scope, selector), values in config.items():
+        if selector == "gin.macro":
+            if (scope, selector) not in referred_to:
+                unused.append((scope, selector, "value"))
+            continue
+        calls = [
+            arguments
+            for (call_scope, callee), arguments in gin.config._OPERATIVE_CONFIG.items()
+            if callee == selector and _is_within(call_scope, scope)
+        ]
+        module = gin.config._REGISTRY[selector].wrapped.__module__
+        if not calls and not module.startswith(_LIBRARIES):
+            continue  # The user's own functions may be called later.
+        read = {name for arguments in calls for name in arguments}
+        unused += [(scope, selector, name) for name in values if name not in read]
+    return unused
+
+
+def _is_within(scope: str, outer: str) -> bool:
+    return not outer or f"{scope}/".startswith(f"{outer}/")
+
+
+def _refuse_unused(keys: list[Key]) -> None:
+    lines = []
+    for key in keys:
+        scope, selector, argument = key
+        word = scope if selector == "gin.macro" else argument
+        lines.append(
+            f"The binding {_name(key)} would do nothing: this run does not use it, or "
+            f"sets it itself.{errors.suggestion(f'.{word}', in_use())}"
+        )
+    if lines:
+        raise errors.UserError("\n".join(lines))
 
 
 def check_objects_given(saved: dict[str, str], skip: Collection[str] = ()) -> None:
@@ -122,9 +163,11 @@ def changes(saved: dict[str, str], adjustable: Collection[str]) -> list[str]:
     Args:
         adjustable: The agent's arguments that may change.
     """
-    now, bound = in_use(), _bound()
+    now = in_use()
+    bound = _bound()
     owners = [{name.rpartition(".")[0] for name in side} for side in (saved, now)]
-    safe, unsafe = list[str](), list[str]()
+    safe: list[str] = []
+    unsafe: list[str] = []
     for name in sorted(saved.keys() | now.keys()):
         owner, _, argument = name.rpartition(".")
         # A setting that a later release adds is no change, and a part that comes or goes
