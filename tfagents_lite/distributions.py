@@ -13,10 +13,13 @@ import tensorflow as tf
 from gymnasium import spaces
 
 from tfagents_lite import errors, specs
+from tfagents_lite.envs.masks import ActionMask
 
 LOG_STD_BOUNDS = (-20.0, 2.0)
 UNBOUNDED = 1e30  # Many environments write the largest float32 for "no bound".
-_ILLEGAL_LOGIT = -1e9  # Finite, so that a row with nothing legal gives no NaN.
+_LEGAL_LIMIT = 1e30
+_ILLEGAL_LOGIT = -1e31  # Finite, so that a row with nothing legal gives no NaN.
+_LARGEST_EXACT = 2**53  # Actions leave a graph as float64.
 _HALF_LOG_2PI = 0.5 * math.log(2 * math.pi)
 
 
@@ -37,6 +40,7 @@ class ActionCodec:
         self.parts: list[tuple[Any, slice]] = []
         self.size = self.num_logits = self.num_continuous = self.num_choices = 0
         for leaf in specs.leaves(self._nest):
+            _check_reachable(leaf)
             size = math.prod(leaf.shape)
             self.parts.append((leaf, slice(self.size, self.size + size)))
             self.size += size
@@ -53,13 +57,10 @@ class ActionCodec:
                 middle, half = _middle_and_half(leaf)
                 value = tf.cast(value, middle.dtype) * half + middle
                 value = value if leaf.dtype.kind == "f" else tf.round(value)
-                low, high = (
-                    leaf.low.astype(middle.dtype),
-                    leaf.high.astype(middle.dtype),
-                )
-                leaves.append(tf.cast(tf.clip_by_value(value, low, high), leaf.dtype))
+                value = tf.clip_by_value(value, *_limits(leaf, middle.dtype))
             else:
-                leaves.append(tf.cast(value, leaf.dtype) + getattr(leaf, "start", 0))
+                value = tf.cast(value, tf.int64) + _start(leaf)
+            leaves.append(tf.cast(value, leaf.dtype))
         return specs.from_leaves(self._nest, leaves)
 
     def encode(self, action: specs.Nest) -> tf.Tensor:
@@ -72,7 +73,7 @@ class ActionCodec:
                     tf.cast(value, middle.dtype) - middle, half
                 )
             else:
-                value -= getattr(leaf, "start", 0)
+                value = tf.cast(value, tf.int64) - _start(leaf)
             columns.append(
                 tf.reshape(tf.cast(value, tf.float32), [-1, part.stop - part.start])
             )
@@ -81,27 +82,33 @@ class ActionCodec:
     def check_mask(self, spec: specs.EnvSpec) -> None:
         """Refuses an action mask that does not fit the action space."""
         if spec.has_action_mask:
-            mask = specs.nest_of(spec.observation_space)[specs.ACTION_MASK]
-            size = sum(math.prod(leaf.shape) for leaf in specs.leaves(mask))
-            if size != self.num_choices:
-                raise errors.UserError(
-                    f"The action_mask has {size} entries, but {spec.action_space} has "
-                    f"{self.num_choices} discrete choices."
-                )
+            ActionMask(spec)
 
 
 def action_mask(spec: specs.EnvSpec, observation: specs.Nest) -> tf.Tensor | None:
-    """Returns the legal choices [B, num_choices] of a stacked observation, if it says."""
+    """Returns the legal choices [B, num_choices] of a stacked observation, if it says.
+
+    This is `ActionMask.legal` in a graph.
+    """
     if not spec.has_action_mask:
         return None
     masks = specs.leaves(observation[specs.ACTION_MASK])
     masks = [mask[..., -1] if spec.stack_size > 1 else mask for mask in masks]
     flat = [tf.reshape(mask, [-1, math.prod(mask.shape[1:])]) for mask in masks]
-    return tf.concat([tf.cast(mask, tf.bool) for mask in flat], axis=1)
+    legal = tf.concat([tf.cast(mask, tf.bool) for mask in flat], axis=1)
+    columns = ActionMask(spec).columns
+    if np.array_equal(columns, np.sort(columns)):
+        return legal
+    return tf.gather(legal, columns, axis=1)
 
 
 def masked(logits: tf.Tensor, mask: tf.Tensor | None) -> tf.Tensor:
-    return logits if mask is None else tf.where(mask, logits, _ILLEGAL_LOGIT)
+    """Puts every illegal logit below every legal one, even one that is NaN or infinite."""
+    if mask is None:
+        return logits
+    capped = tf.minimum(logits, _LEGAL_LIMIT)
+    finite = tf.where(logits > -_LEGAL_LIMIT, capped, -_LEGAL_LIMIT)
+    return tf.where(mask, finite, _ILLEGAL_LOGIT)
 
 
 class Categorical:
@@ -132,7 +139,8 @@ class Bernoulli:
     """Independent bits."""
 
     def __init__(self, logits: tf.Tensor) -> None:
-        self._logits, self.size = logits, logits.shape[1]
+        self._logits = logits
+        self.size = logits.shape[1]
 
     def mode(self) -> tf.Tensor:
         return tf.cast(self._logits > 0, tf.float32)
@@ -152,7 +160,8 @@ class Gaussian:
     """Independent normals. The log deviation is bounded, so nothing overflows."""
 
     def __init__(self, mean: tf.Tensor, log_std: tf.Tensor) -> None:
-        self._mean, self.size = mean, mean.shape[1]
+        self._mean = mean
+        self.size = mean.shape[1]
         self._log_std = tf.clip_by_value(log_std, *LOG_STD_BOUNDS) + tf.zeros_like(mean)
 
     def mode(self) -> tf.Tensor:
@@ -172,9 +181,8 @@ class Gaussian:
         sample = self._mean + tf.exp(self._log_std) * noise
         # log(1 - tanh(x)^2), in a form that stays finite for large x.
         log_slope = 2 * (math.log(2) - sample - tf.nn.softplus(-2 * sample))
-        return tf.tanh(sample), self._log_density(noise) - tf.reduce_sum(
-            log_slope, axis=1
-        )
+        log_density = self._log_density(noise) - tf.reduce_sum(log_slope, axis=1)
+        return tf.tanh(sample), log_density
 
     def _log_density(self, noise: tf.Tensor) -> tf.Tensor:
         return -tf.reduce_sum(
@@ -196,11 +204,9 @@ class ActionDistribution:
         mask: tf.Tensor | None,
     ) -> None:
         self._factors: list[Categorical | Bernoulli | Gaussian] = []
-        next_logits, next_log_std, next_mask = (
-            _Reader(logits),
-            _Reader(log_std),
-            _Reader(mask),
-        )
+        next_logits = _Reader(logits)
+        next_log_std = _Reader(log_std)
+        next_mask = _Reader(mask)
         for leaf, part in codec.parts:
             size = part.stop - part.start
             if isinstance(leaf, spaces.Box):
@@ -230,7 +236,8 @@ class _Reader:
     """Hands out consecutive slices of a tensor's last axis."""
 
     def __init__(self, tensor: tf.Tensor | None) -> None:
-        self._tensor, self._end = tensor, 0
+        self._tensor = tensor
+        self._end = 0
 
     def __call__(self, size: int) -> Any:
         self._end += size
@@ -239,10 +246,37 @@ class _Reader:
         return self._tensor[..., self._end - size : self._end]
 
 
+def _check_reachable(leaf: spaces.Space) -> None:
+    """Refuses whole-numbered actions of which a graph could not return some."""
+    if np.issubdtype(leaf.dtype, np.integer):
+        low, high = specs.value_range(leaf)
+        if isinstance(leaf, spaces.Box):
+            low, high = high, low  # A Box needs only some of its values to be in reach.
+        if np.any(low < -_LARGEST_EXACT) or np.any(high > _LARGEST_EXACT):
+            raise errors.UserError(
+                f"The action space {leaf} lies beyond 2**53, where floats skip whole "
+                "numbers. Shift it with a wrapper."
+            )
+
+
+def _start(leaf: spaces.Space) -> np.ndarray:
+    return np.asarray(getattr(leaf, "start", 0), np.int64)
+
+
+def _limits(box: spaces.Box, dtype: np.dtype) -> tuple[np.ndarray, np.ndarray]:
+    """Returns the box's bounds in `dtype`, narrowed to what survives a cast to its own."""
+    largest = np.finfo(box.dtype).max if box.dtype.kind == "f" else _LARGEST_EXACT
+    low = np.maximum(box.low.astype(dtype), -largest)
+    high = np.minimum(box.high.astype(dtype), largest)
+    return low, high
+
+
 def _middle_and_half(box: spaces.Box) -> tuple[np.ndarray, np.ndarray]:
     """Returns what maps [-1, 1] onto the box. Unbounded elements keep their scale."""
-    low, high = box.low.astype(np.float64), box.high.astype(np.float64)
-    has_low, has_high = low > -UNBOUNDED, high < UNBOUNDED
+    low = box.low.astype(np.float64)
+    high = box.high.astype(np.float64)
+    has_low = low > -UNBOUNDED
+    has_high = high < UNBOUNDED
     low = np.where(has_low, low, np.where(has_high, high - 2, -1))
     high = np.where(has_high, high, low + 2)
     dtype = np.float32 if box.dtype == np.float32 else np.float64

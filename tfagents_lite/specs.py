@@ -1,6 +1,7 @@
 """What environments, replay and agents exchange: spaces, nests of arrays and steps."""
 
 import dataclasses
+import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -15,8 +16,11 @@ Nest = Any
 
 ACTION_MASK = "action_mask"
 FILL_BEHAVIORS = ("zeros", "first")
+IMAGE_LAYOUTS = ("auto", "channels_first", "channels_last")
+MIN_IMAGE_SIDE = 8
 UNKNOWN: spaces.Space = spaces.Tuple(())  # Yet to be read from a dataset.
 _LEAF_SPACES = (spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)
+_FORMAT_1_LAYOUT = "channels_first_if_few"  # How images were read in runs of format 1.
 
 
 class Step(NamedTuple):
@@ -44,18 +48,16 @@ class EnvSpec:
     stack_size: int = 1
     fill_behavior: str = "zeros"
     protocol: dict[str, Any] | None = None  # On Atari, how the frames are made.
+    image_layout: str = "auto"
 
     def __post_init__(self) -> None:
         errors.check_integers(1, stack_size=self.stack_size)
         errors.check_choice("fill_behavior", self.fill_behavior, FILL_BEHAVIORS)
-        for space in leaves(
-            (nest_of(self.observation_space), nest_of(self.action_space))
-        ):
-            if not isinstance(space, _LEAF_SPACES):
-                raise errors.UserError(
-                    f"The space {space} is not supported. Use Box, Discrete, MultiDiscrete, "
-                    "MultiBinary, or a Dict or Tuple of these (see make_env.wrappers)."
-                )
+        if self.image_layout != _FORMAT_1_LAYOUT:
+            errors.check_choice("image_layout", self.image_layout, IMAGE_LAYOUTS)
+        for name in ("observation_space", "action_space"):
+            if (space := getattr(self, name)) is not UNKNOWN:
+                _check_space(name, space)
 
     @property
     def has_action_mask(self) -> bool:
@@ -79,32 +81,55 @@ class EnvSpec:
             nest_of(self.observation_space),
         )
 
+    def channels_first(self, leaf: spaces.Space) -> bool:
+        """Returns whether a leaf of the observation is an image laid out as [C, H, W]."""
+        if not (is_image(leaf) and leaf.shape and len(leaf.shape) == 3):
+            return False
+        first, second, third = leaf.shape
+        if self.image_layout == "auto":
+            return first < MIN_IMAGE_SIDE or first != second == third
+        if self.image_layout == _FORMAT_1_LAYOUT:
+            return first < MIN_IMAGE_SIDE
+        return self.image_layout == "channels_first"
+
+    def with_layout_of(self, trained: "EnvSpec") -> "EnvSpec":
+        """Returns this spec with images read as `trained` read them, unless a layout is set."""
+        if self.image_layout != "auto":
+            return self
+        return dataclasses.replace(self, image_layout=trained.image_layout)
+
     def difference(self, other: "EnvSpec") -> str:
         """Says why weights for this spec cannot serve `other`, or returns ''.
 
         The bounds of observations do not matter.
         """
-        layouts = [
-            map_nest(
-                lambda leaf: leaf.shape if isinstance(leaf, spaces.Box) else repr(leaf),
-                nest_of(spec.observation_space),
-            )
-            for spec in (self, other)
-        ]
-        for name in (
-            "observation_space",
-            "action_space",
-            "stack_size",
-            "fill_behavior",
-        ):
-            ours, theirs = getattr(self, name), getattr(other, name)
-            if (
-                layouts[0] != layouts[1]
-                if name == "observation_space"
-                else ours != theirs
-            ):
-                return f"the {name} was {ours} in training, and is {theirs} here."
+        ours = self._traits()
+        theirs = other.with_layout_of(self)._traits()
+        for name in ours:
+            if ours[name] != theirs[name]:
+                return (
+                    f"the {name} was {getattr(self, name)} in training, and is "
+                    f"{getattr(other, name)} here."
+                )
         return ""
+
+    def _traits(self) -> dict[str, Any]:
+        """Returns, by field, what a policy's weights depend on."""
+        observations = nest_of(self.observation_space)
+        # Two Dicts are equal whatever their order, but a mask follows that order.
+        order = self.has_action_mask and list(
+            leaves_by_path(nest_of(self.action_space))
+        )
+        return {
+            "observation_space": map_nest(
+                lambda leaf: leaf.shape if isinstance(leaf, spaces.Box) else repr(leaf),
+                observations,
+            ),
+            "action_space": (self.action_space, order),
+            "stack_size": self.stack_size,
+            "fill_behavior": self.fill_behavior,
+            "image_layout": map_nest(self.channels_first, observations),
+        }
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -113,6 +138,7 @@ class EnvSpec:
             "stack_size": self.stack_size,
             "fill_behavior": self.fill_behavior,
             "protocol": self.protocol,
+            "image_layout": self.image_layout,
         }
 
     @classmethod
@@ -123,6 +149,7 @@ class EnvSpec:
             saved["stack_size"],
             saved["fill_behavior"],
             saved["protocol"],
+            saved.get("image_layout", _FORMAT_1_LAYOUT),
         )
 
 
@@ -146,6 +173,35 @@ def nest_of(space: spaces.Space) -> Nest:
     return space
 
 
+def children(space: spaces.Space) -> dict[Any, spaces.Space]:
+    """Returns a Dict's parts by key or a Tuple's by index, in order. A leaf has none."""
+    if isinstance(space, spaces.Dict):
+        return dict(space.spaces)
+    return dict(enumerate(space)) if isinstance(space, spaces.Tuple) else {}
+
+
+def is_image(leaf: spaces.Space) -> bool:
+    """Returns whether a leaf is [H, W, C], [C, H, W] or uint8 [H, W], with H, W >= 8."""
+    if not isinstance(leaf, spaces.Box):
+        return False
+    if len(leaf.shape) == 2:
+        return leaf.dtype == np.uint8 and min(leaf.shape) >= MIN_IMAGE_SIDE
+    if len(leaf.shape) == 3:
+        first, second, third = leaf.shape
+        return second >= MIN_IMAGE_SIDE and max(first, third) >= MIN_IMAGE_SIDE
+    return False
+
+
+def value_range(leaf: Any) -> tuple[Any, Any]:
+    """Returns the lowest and the highest value of each element of a leaf."""
+    if isinstance(leaf, spaces.Box):
+        return leaf.low, leaf.high
+    if isinstance(leaf, spaces.MultiBinary):
+        return 0, 1
+    count = leaf.n if isinstance(leaf, spaces.Discrete) else leaf.nvec
+    return leaf.start, leaf.start + (count - 1)
+
+
 def choices(leaf: spaces.Space) -> list[int]:
     """Returns how many values each element has, if the leaf is (Multi)Discrete."""
     if isinstance(leaf, spaces.Discrete):
@@ -166,10 +222,32 @@ def leaves(nest: Nest) -> list[Any]:
     return [nest] if isinstance(nest, np.ndarray) else optree.tree_leaves(nest)
 
 
+def paths(nest: Nest) -> list[tuple[Any, ...]]:
+    """Returns the keys that lead to each leaf, in the order of `leaves`."""
+    return optree.tree_paths(nest)
+
+
+def leaves_by_path(nest: Nest) -> dict[tuple[Any, ...], Any]:
+    """Returns the leaves in the nest's own order, with no dict sorted."""
+    if not isinstance(nest, dict | tuple):
+        return {(): nest}
+    parts = nest.items() if isinstance(nest, dict) else enumerate(nest)
+    return {
+        (key, *path): leaf
+        for key, part in parts
+        for path, leaf in leaves_by_path(part).items()
+    }
+
+
 def named_leaves(name: str, nest: Nest) -> dict[str, Any]:
-    """Returns the leaves under names such as 'observation/image'."""
-    paths, values, _ = optree.tree_flatten_with_path(nest)
-    return {"/".join(map(str, (name, *path))): v for path, v in zip(paths, values)}
+    """Returns the leaves under names such as 'observation/image', no two the same."""
+    named = {}
+    for path, leaf in zip(paths(nest), leaves(nest)):
+        full_name = "/".join(map(str, (name, *path)))
+        while full_name in named:  # The key 'a/b' beside the key 'a' that holds 'b'.
+            full_name += "_"
+        named[full_name] = leaf
+    return named
 
 
 def from_leaves(like: Nest, values: Sequence[Any]) -> Nest:
@@ -217,9 +295,41 @@ def where(rows: np.ndarray, chosen: Nest, other: Nest) -> Nest:
     )
 
 
+def _check_space(name: str, space: spaces.Space) -> None:
+    """Refuses a space that a network cannot take, or a checkpoint cannot describe."""
+    if isinstance(space, spaces.Dict):
+        _check_keys(name, list(space.spaces))
+    if isinstance(space, spaces.Dict | spaces.Tuple):
+        is_empty = not space.spaces
+    elif isinstance(space, _LEAF_SPACES):
+        is_empty = not math.prod(space.shape or ())
+    else:
+        raise errors.UserError(
+            f"The space {space} is not supported. Use Box, Discrete, MultiDiscrete, "
+            "MultiBinary, or a Dict or Tuple of these (see make_env.wrappers)."
+        )
+    if is_empty and "/" not in name:
+        raise errors.UserError(f"The {name}, {space}, holds no values.")
+    for key, child in children(space).items():
+        _check_space(f"{name}/{key}", child)
+
+
+def _check_keys(name: str, keys: list[Any]) -> None:
+    for key in keys:
+        if not isinstance(key, str | int | float | np.integer | None):
+            raise errors.UserError(
+                f"The {name} has the key {key!r}. Keys must be text or numbers."
+            )
+        if len(alike := [other for other in keys if str(other) == str(key)]) > 1:
+            raise errors.UserError(
+                f"The {name} has the keys {alike}, which read the same. Rename one."
+            )
+
+
 def _space_to_json(space: Any) -> dict[str, Any]:
     if isinstance(space, spaces.Dict):
-        return {"Dict": {key: _space_to_json(child) for key, child in space.items()}}
+        # Pairs, because JSON would turn the key 2 into '2'.
+        return {"Dict": [[key, _space_to_json(child)] for key, child in space.items()]}
     if isinstance(space, spaces.Tuple):
         return {"Tuple": [_space_to_json(child) for child in space]}
     if isinstance(space, spaces.MultiBinary):
@@ -237,10 +347,12 @@ def _space_to_json(space: Any) -> dict[str, Any]:
 def _space_from_json(saved: dict[str, Any]) -> spaces.Space:
     ((kind, arguments),) = saved.items()
     if kind == "Dict":
-        return spaces.Dict([(k, _space_from_json(v)) for k, v in arguments.items()])
+        pairs = arguments.items() if isinstance(arguments, dict) else arguments
+        return spaces.Dict([(key, _space_from_json(child)) for key, child in pairs])
     if kind == "Tuple":
         return spaces.Tuple(map(_space_from_json, arguments))
     if kind == "Discrete":
-        n, start = int(arguments["n"]), int(arguments["start"])
-        return spaces.Discrete(n, start=start, dtype=arguments["dtype"])
+        return spaces.Discrete(
+            int(arguments["n"]), start=int(arguments["start"]), dtype=arguments["dtype"]
+        )
     return {space.__name__: space for space in _LEAF_SPACES}[kind](**arguments)

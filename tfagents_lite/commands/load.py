@@ -5,10 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from tfagents_lite import specs
+from tfagents_lite import errors, specs
 from tfagents_lite.agents.base import Agent, Mode
 from tfagents_lite.commands.trained import open_run
 from tfagents_lite.config import parsing
+from tfagents_lite.envs.masks import ActionMask
+from tfagents_lite.envs.results import BadResult, ObservationReader
 
 
 class Policy:
@@ -17,12 +19,15 @@ class Policy:
     def __init__(self, agent: Agent, deterministic: bool, seed: int) -> None:
         self.observation_space = agent.spec.observation_space
         self.action_space = agent.spec.action_space
+        self._reader = ObservationReader(self.observation_space)
+        self._mask = ActionMask(agent.spec) if agent.spec.has_action_mask else None
         self._actor = agent.make_actor(
             1, Mode.DETERMINISTIC if deterministic else Mode.SAMPLE
         )
         # Traced now, while the run's bindings are in force. Ones make a legal action mask.
         frame = specs.map_nest(np.ones_like, specs.zeros(self.observation_space, 1))
-        self._actor.epsilon, epsilon = 0.0, self._actor.epsilon
+        epsilon = self._actor.epsilon
+        self._actor.epsilon = 0.0
         self._actor.act(frame, np.array([True]))
         self._actor.epsilon = epsilon
         self._actor.seed(seed)
@@ -34,10 +39,23 @@ class Policy:
 
     def act(self, observation: Any) -> Any:
         """Returns the action for one observation, both as the environment has them."""
-        frame = specs.batch(self.observation_space, [observation])
-        action = self._actor.act(frame, np.array([self._first]))
+        action = self._actor.act(self._read(observation), np.array([self._first]))
         self._first = False
         return specs.unbatch(action)[0]
+
+    def _read(self, observation: Any) -> specs.Nest:
+        """Returns a batch of one, checked as training checks an environment's."""
+        try:
+            frame = self._reader.read([observation])
+            if self._mask:
+                self._mask.check_playable(frame)
+        except BadResult as error:
+            message = f"act was given {error.what}. {error.rule}"
+            if isinstance(observation, tuple) and observation[1:]:
+                if isinstance(observation[-1], dict):
+                    message += " Pass only the first value that reset or step returns."
+            raise errors.UserError(message) from None
+        return frame
 
 
 def load(

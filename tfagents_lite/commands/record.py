@@ -7,12 +7,12 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from tfagents_lite import specs
+from tfagents_lite import errors, specs
 from tfagents_lite.commands.trained import open_run
 from tfagents_lite.config import parsing
 from tfagents_lite.demonstrations import minari_io
 from tfagents_lite.envs.backend import SerialBackend
-from tfagents_lite.envs.batch import EnvBatch
+from tfagents_lite.envs.batch import EnvBatch, Game
 from tfagents_lite.experiment import evaluation
 
 
@@ -32,37 +32,63 @@ def record(
     scores, as `evaluate` does, and the dataset's `folder`.
     """
     with open_run(base_dir, checkpoint, gin_bindings, env) as run:
+        _check_recordable("observation", run.agent.spec.observation_space)
+        _check_recordable("action", run.agent.spec.action_space)
         envs, actor = run.open_game(episodes, seed)
-        spec, games = envs.spec, []
-        trails: list[list[Any]] = [[] for _ in range(envs.num_envs)]
         name = type(run.agent).__name__
-        with minari_io.writer(os.fspath(dataset), spec, _plain_spec(envs), name) as (
-            folder,
-            write,
-        ):
+        writer = minari_io.writer(
+            os.fspath(dataset), envs.spec, _plain_spec(envs), name
+        )
+        games = []
+        # Each environment's game so far, as (observation, action, reward).
+        trajectories: list[list[Any]] = [[] for _ in range(envs.num_envs)]
+        with writer as (folder, write):
             for step, finished in evaluation.play(actor, envs, episodes, seed):
-                rows = specs.unbatch(
-                    (step.observation, step.action, envs.outcome.reward)
-                )
-                for trail, row in zip(trails, rows):
-                    trail.append(row)
+                rows = (step.observation, step.action, envs.outcome.reward)
+                for trajectory, row in zip(trajectories, specs.unbatch(rows)):
+                    trajectory.append(row)
                 for game in finished:
-                    frames, actions, rewards = zip(*trails[game.env])
                     last = specs.take(step.next_observation, game.env)
-                    is_last = np.arange(game.length) == game.length - 1
-                    write(
-                        observations=specs.batch(
-                            spec.observation_space, [*frames, last]
-                        ),
-                        actions=specs.batch(spec.action_space, actions),
-                        rewards=np.array(rewards),
-                        terminations=is_last & (not game.truncated),
-                        truncations=is_last & game.truncated,
-                    )
+                    write(**_episode(envs.spec, trajectories[game.env], last, game))
                 for game in envs.finished:
-                    trails[game.env] = []
+                    trajectories[game.env] = []
                 games += finished
         return {**evaluation.summarize(games), "folder": str(folder)}
+
+
+def _episode(
+    spec: specs.EnvSpec, trajectory: list[Any], last_observation: Any, game: Game
+) -> dict[str, Any]:
+    """Returns the fields of Minari's `EpisodeBuffer`."""
+    frames, actions, rewards = zip(*trajectory)
+    is_last = np.arange(game.length) == game.length - 1
+    return {
+        "observations": specs.batch(
+            spec.observation_space, [*frames, last_observation]
+        ),
+        "actions": specs.batch(spec.action_space, actions),
+        "rewards": np.array(rewards),
+        "terminations": is_last & (not game.truncated),
+        "truncations": is_last & game.truncated,
+    }
+
+
+def _check_recordable(name: str, space: gym.Space) -> None:
+    """Refuses what Minari cannot store: it makes each key the name of an HDF5 group."""
+    if space.shape and 0 in space.shape:
+        raise errors.UserError(
+            f"A Minari dataset cannot hold '{name}', {space}, which has no values."
+        )
+    for key, child in specs.children(space).items():
+        is_name = (
+            isinstance(key, str) and key not in ("", ".") and not {*key} & {*"/\0"}
+        )
+        if isinstance(space, gym.spaces.Dict) and not is_name:
+            raise errors.UserError(
+                f"A Minari dataset cannot hold the key {key!r} of '{name}'. Its keys are "
+                "names: text with no '/'."
+            )
+        _check_recordable(f"{name}/{key}", child)
 
 
 def _plain_spec(envs: EnvBatch) -> gym.envs.registration.EnvSpec | None:

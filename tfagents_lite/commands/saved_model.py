@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import optree
 import tensorflow as tf
 
 from tfagents_lite import specs
@@ -107,7 +106,7 @@ class PolicyGraph:
 def _tensor_names(nest: specs.Nest) -> dict[str, list[str | int]]:
     """Names each leaf after its path, as in 'observation_image', in the order of `leaves`."""
     names: dict[str, list[str | int]] = {}
-    for path in optree.tree_paths(nest):
+    for path in specs.paths(nest):
         name = re.sub(r"[^A-Za-z0-9_]", "_", "_".join(map(str, path)))
         # TensorFlow's graphs take names that differ only in case for the same.
         while name.lower() in map(str.lower, names):

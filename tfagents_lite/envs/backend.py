@@ -1,13 +1,15 @@
 """The interface of whatever steps a batch of simulators, and its in-process form."""
 
 import dataclasses
-from collections.abc import Callable, Sequence
+import weakref
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
 
 import gymnasium as gym
 import numpy as np
 
-from tfagents_lite import specs
+from tfagents_lite import errors, specs
+from tfagents_lite.envs import results, wrappers
 
 MAX_REPLAYED_STEPS = 100_000
 """A longer episode is not put back on resume, so that its action log stays small."""
@@ -62,45 +64,59 @@ def fresh_log(episode: int) -> dict[str, Any]:
 
 
 class SerialBackend:
-    """Steps environments one after another. `indices` are their places in the batch."""
+    """Steps environments one after another. `indices` are their places in the batch.
+
+    All that they return passes through `results`, here or in a worker.
+    """
+
+    _open: "weakref.WeakSet[SerialBackend]" = weakref.WeakSet()
 
     def __init__(self, factory: Callable[[], gym.Env], indices: Sequence[int]) -> None:
-        self.envs = [factory() for _ in indices]
+        self.envs: list[gym.Env] = []
+        self._open.add(self)
+        try:
+            for _ in indices:
+                self._add(factory())
+        except BaseException:
+            self.close()
+            raise
         self.observation_space = self.envs[0].observation_space
         self.action_space = self.envs[0].action_space
+        self._reader = results.ObservationReader(self.observation_space)
         self._indices = indices
         self._episodes = [0 for _ in indices]
         self._actions: list[list[Any]] = [[] for _ in indices]
-        self._lives = np.zeros(len(indices), np.int64)
+        self._lives = [0 for _ in indices]
 
     def reset(
         self, seeds: Seeds, logs: list[dict[str, Any]]
     ) -> tuple[specs.Nest, np.ndarray, np.ndarray]:
         self._seeds = seeds
+        # One warning is enough: training's first copy looks, up to its first step.
+        self._looks_for_mask = self._indices[0] == 0 and not seeds.evaluation
         observations, played = zip(
             *(self._replay(i, log) for i, log in enumerate(logs))
         )
-        observation = specs.batch(self.observation_space, observations)
-        return observation, self._lives.copy(), np.array(played)
+        return self._read(observations), np.array(self._lives), np.array(played)
 
     def step(self, action: specs.Nest) -> Outcome:
-        results = [self._step(i, row) for i, row in enumerate(specs.unbatch(action))]
-        observations, rewards, terminated, truncated, infos = zip(*results)
-        # Batched before any reset, which may write into the array that step returned.
-        observation = last = specs.batch(self.observation_space, observations)
-        if any(terminated) or any(truncated):
+        steps = [self._step(i, row) for i, row in enumerate(specs.unbatch(action))]
+        observations, rewards, terminated, truncated, infos = zip(*steps)
+        # Copied before any reset, which may write into the array that step returned.
+        observation = last = self._read(observations)
+        if True in terminated or True in truncated:
             following = [
                 self._start(i, self._episodes[i] + 1) if ended or cut else shown
-                for i, (shown, _, ended, cut, _) in enumerate(results)
+                for i, (shown, _, ended, cut, _) in enumerate(steps)
             ]
-            observation = specs.batch(self.observation_space, following)
+            observation = self._read(following)
         return Outcome(
             observation,
             last,
-            np.array(rewards, np.float64).reshape(len(results)),
-            np.array(terminated, bool),
-            np.array(truncated, bool),
-            self._lives.copy(),
+            np.array(rewards),
+            np.array(terminated),
+            np.array(truncated),
+            np.array(self._lives),
             list(infos),
         )
 
@@ -114,25 +130,62 @@ class SerialBackend:
         return logs
 
     def close(self) -> None:
+        self._open.discard(self)
         for env in self.envs:
             env.close()
 
+    def _add(self, env: gym.Env) -> None:
+        in_use = (other for backend in self._open for other in backend.envs)
+        if any(other.unwrapped is env.unwrapped for other in in_use):
+            raise errors.UserError(
+                f"The environment factory returned the same object twice: {env.unwrapped}. "
+                "Each of Runner.num_envs, and each copy for evaluation, needs one of its "
+                "own. Make it inside the function, as in `lambda: MyEnv()`."
+            )
+        self.envs.append(env)
+        first = self.envs[0]
+        if env.action_space != first.action_space:
+            raise errors.UserError(
+                f"Copies of the environment have different action spaces: "
+                f"{first.action_space} and {env.action_space}."
+            )
+
+    def _read(self, observations: Sequence[Any]) -> specs.Nest:
+        try:
+            return self._reader.read(observations)
+        except results.BadResult as error:
+            raise error.of(self._indices[error.row]) from None
+
     def _start(self, i: int, episode: int) -> Any:
-        self._episodes[i], self._actions[i] = episode, []
+        self._episodes[i] = episode
+        self._actions[i] = []
         seed = self._seeds.of(self._indices[i], episode)
-        observation, info = self.envs[i].reset(seed=seed)
-        self._lives[i] = info.get("lives", 0)
+        try:
+            observation, info = results.reset(self.envs[i], seed)
+        except results.BadResult as error:
+            raise error.of(self._indices[i]) from error.__cause__
+        self._note_info(i, info)
         return observation
 
-    def _step(self, i: int, action: Any) -> tuple[Any, ...]:
-        if len(self._actions[i]) <= MAX_REPLAYED_STEPS:
+    def _step(self, i: int, action: Any) -> tuple[Any, float, bool, bool, Any]:
+        log = self._actions[i]
+        if len(log) <= MAX_REPLAYED_STEPS:
             # A copy, as the environment is free to change its argument.
-            self._actions[i].append(
-                action if np.isscalar(action) else specs.map_nest(np.copy, action)
-            )
-        result = self.envs[i].step(action)
-        self._lives[i] = result[4].get("lives", 0)
+            is_scalar = isinstance(action, np.generic)
+            log.append(action if is_scalar else specs.map_nest(np.copy, action))
+        try:
+            result = results.step(self.envs[i], action)
+        except results.BadResult as error:
+            raise error.of(self._indices[i]) from error.__cause__
+        if result[4] or self._lives[i]:
+            self._note_info(i, result[4])
         return result
+
+    def _note_info(self, i: int, info: Mapping[str, Any]) -> None:
+        self._lives[i] = results.lives(info)
+        if self._looks_for_mask and i == 0:
+            has_warned = wrappers.warn_of_unread_mask(self.envs[0], info)
+            self._looks_for_mask = not (has_warned or self._actions[0])
 
     def _replay(self, i: int, log: dict[str, Any]) -> tuple[Any, bool]:
         observation = self._start(i, log["episode"])

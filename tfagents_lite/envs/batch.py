@@ -6,6 +6,8 @@ import numpy as np
 
 from tfagents_lite import errors, specs
 from tfagents_lite.envs.backend import Backend, Seeds, fresh_log
+from tfagents_lite.envs.masks import ActionMask
+from tfagents_lite.envs.results import BadResult
 
 
 class Game(NamedTuple):
@@ -37,43 +39,37 @@ class EnvBatch:
         clip_rewards: bool = False,
         terminal_on_life_loss: bool = False,
     ) -> None:
-        self.backend, self.spec, self.num_envs = backend, spec, num_envs
+        self.backend = backend
+        self.spec = spec
+        self.num_envs = num_envs
+        self._mask = ActionMask(spec) if spec.has_action_mask else None
         self._clip_rewards = clip_rewards
         self._terminal_on_life_loss = terminal_on_life_loss
 
     def reset(self, seed: int, evaluation: bool = False) -> None:
         self._seeds = Seeds(seed, evaluation)
-        logs = [fresh_log(0) for _ in range(self.num_envs)]
-        self.observation, self._lives, _ = self.backend.reset(self._seeds, logs)
+        self._steps = 0
+        self._start([fresh_log(0) for _ in range(self.num_envs)])
+        self._check_mask()
         self.first = np.ones(self.num_envs, bool)
         self._scores = np.zeros(self.num_envs)
         self._lengths = np.zeros(self.num_envs, np.int64)
-        self._steps = 0
-        self._check_finite(observation=self.observation)
 
     def step(self, action: specs.Nest) -> specs.Step:
-        outcome = self.outcome = self.backend.step(action)
         self._steps += self.num_envs
-        self._check_finite(observation=outcome.last_observation, reward=outcome.reward)
-        terminated, truncated = (
-            outcome.terminated,
-            outcome.truncated & ~outcome.terminated,
-        )
+        try:
+            outcome = self.outcome = self.backend.step(action)
+        except BadResult as error:
+            raise self._refusal(error) from error.__cause__
+        terminated = outcome.terminated
+        truncated = outcome.truncated & ~terminated
         over = terminated | truncated
         self._scores += outcome.reward
         self._lengths += 1
-        self.finished = []
-        if over.any():
-            self._check_finite(observation=outcome.observation)
-            self.finished = [
-                Game(
-                    i, float(self._scores[i]), int(self._lengths[i]), bool(truncated[i])
-                )
-                for i in np.flatnonzero(over).tolist()
-            ]
-            self._scores[over], self._lengths[over] = 0, 0
+        self.finished = self._finish(over, truncated) if np.count_nonzero(over) else []
         if self._terminal_on_life_loss:
             terminated = terminated | ((outcome.lives < self._lives) & ~over)
+            over = terminated | truncated
         reward = outcome.reward.clip(-1, 1) if self._clip_rewards else outcome.reward
         step = specs.Step(
             self.observation,
@@ -84,8 +80,10 @@ class EnvBatch:
             terminated,
             truncated,
         )
-        self.observation, self._lives = outcome.observation, outcome.lives
-        self.first = terminated | truncated
+        self.observation = outcome.observation
+        self.first = over
+        self._lives = outcome.lives
+        self._check_mask()
         return step
 
     def state(self) -> dict[str, Any]:
@@ -104,10 +102,12 @@ class EnvBatch:
 
         Those start a new game instead, and the old one is never reported.
         """
-        self._seeds, self._steps = Seeds(state["seed"]), state["steps"]
-        logs, lost = list(state["logs"]), np.zeros(self.num_envs, bool)
+        self._seeds = Seeds(state["seed"])
+        self._steps = state["steps"]
+        logs = list(state["logs"])
+        lost = np.zeros(self.num_envs, bool)
         while True:  # Again after each new loss; a fresh game is never lost.
-            self.observation, self._lives, same = self.backend.reset(self._seeds, logs)
+            same = self._start(logs)
             for ours, saved in zip(
                 specs.leaves(self.observation), state["observation"]
             ):
@@ -115,7 +115,9 @@ class EnvBatch:
             if (same | lost).all():
                 break
             for i in np.flatnonzero(~same & ~lost):
-                logs[i], lost[i] = fresh_log(logs[i]["episode"] + 1), True
+                logs[i] = fresh_log(logs[i]["episode"] + 1)
+                lost[i] = True
+        self._check_mask()
         self.first = state["first"] | lost
         self._scores = np.where(lost, 0.0, state["scores"])
         self._lengths = np.where(lost, 0, state["lengths"])
@@ -124,18 +126,34 @@ class EnvBatch:
     def close(self) -> None:
         self.backend.close()
 
-    def _check_finite(self, **nests: specs.Nest) -> None:
-        for name, nest in nests.items():
-            for index, leaf in enumerate(specs.leaves(nest)):
-                if leaf.dtype.kind == "f" and not np.isfinite(leaf).all():
-                    where = tuple(np.argwhere(~np.isfinite(leaf))[0])
-                    kind = (
-                        "Evaluation environment"
-                        if self._seeds.evaluation
-                        else "Environment"
-                    )
-                    raise errors.UserError(
-                        f"{kind} {where[0]} gave {leaf[where]} in its "
-                        f"{list(specs.named_leaves(name, nest))[index]} at step "
-                        f"{self._steps}. Observations and rewards must be finite."
-                    )
+    def _start(self, logs: list[dict[str, Any]]) -> np.ndarray:
+        """Returns which logs were played to their end."""
+        try:
+            self.observation, self._lives, played = self.backend.reset(
+                self._seeds, logs
+            )
+        except BadResult as error:
+            raise self._refusal(error) from error.__cause__
+        return played
+
+    def _finish(self, over: np.ndarray, truncated: np.ndarray) -> list[Game]:
+        games = [
+            Game(i, float(self._scores[i]), int(self._lengths[i]), bool(truncated[i]))
+            for i in np.flatnonzero(over).tolist()
+        ]
+        self._scores[over] = 0
+        self._lengths[over] = 0
+        return games
+
+    def _check_mask(self) -> None:
+        if self._mask:
+            try:
+                self._mask.check_playable(self.observation)
+            except BadResult as error:
+                raise self._refusal(error) from None
+
+    def _refusal(self, error: BadResult) -> errors.UserError:
+        kind = "Evaluation environment" if self._seeds.evaluation else "Environment"
+        return errors.UserError(
+            f"{kind} {error.row} gave {error.what} at step {self._steps}. {error.rule}"
+        )

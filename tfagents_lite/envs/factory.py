@@ -22,10 +22,15 @@ Wrapper = Callable[[gym.Env], gym.Env]
 class NoEnvironmentError(errors.UserError):
     """None was named. An offline agent goes on with `spec`, whose spaces it must fill in."""
 
-    def __init__(self, stack_size: int = 1, fill_behavior: str = "zeros") -> None:
+    def __init__(
+        self,
+        stack_size: int = 1,
+        fill_behavior: str = "zeros",
+        image_layout: str = "auto",
+    ) -> None:
         super().__init__("Name an environment, as in --env=CartPole-v1.")
         self.spec = specs.EnvSpec(
-            specs.UNKNOWN, specs.UNKNOWN, stack_size, fill_behavior
+            specs.UNKNOWN, specs.UNKNOWN, stack_size, fill_behavior, None, image_layout
         )
 
 
@@ -39,6 +44,7 @@ def make_env(
     max_episode_steps: int | None = None,
     stack_size: int = 1,
     fill_behavior: str = "zeros",
+    image_layout: str = "auto",
     clip_rewards: bool = False,
     terminal_on_life_loss: bool = False,
     num_workers: int = 0,
@@ -55,6 +61,8 @@ def make_env(
         max_episode_steps: Replaces the environment's time limit (27,000 on Atari).
         stack_size: How many frames the agent sees at once.
         fill_behavior: What precedes an episode in a stack: 'zeros', or the 'first' frame.
+        image_layout: 'channels_first' or 'channels_last'. With 'auto', channels come first
+            if there are under 8, or if the last two sides are equal and the first differs.
         clip_rewards: Whether the learner's rewards are clipped to [-1, 1].
         terminal_on_life_loss: Whether a drop in `info['lives']` ends the learner's
             episode. The game and its score go on.
@@ -70,6 +78,7 @@ def make_env(
     )
     if max_episode_steps is not None:
         errors.check_integers(1, max_episode_steps=max_episode_steps)
+        max_episode_steps = int(max_episode_steps)  # Gymnasium refuses NumPy's.
     if not isinstance(kwargs, dict | None):
         raise errors.UserError(f"make_env.kwargs must be a dict, not {kwargs!r}.")
     if not isinstance(wrappers, list | tuple) or not all(map(callable, wrappers)):
@@ -77,7 +86,7 @@ def make_env(
             f"make_env.wrappers must be a list such as [@MyWrapper], not {wrappers!r}."
         )
     if env is None:
-        raise NoEnvironmentError(stack_size, fill_behavior)
+        raise NoEnvironmentError(stack_size, fill_behavior, image_layout)
     if not (isinstance(env, str) or callable(env)):
         raise errors.UserError(
             f"env must be a Gymnasium id, or a function that makes one, not {env!r}."
@@ -118,11 +127,12 @@ def make_env(
             stack_size,
             fill_behavior,
             description,
+            image_layout,
         )
+        return EnvBatch(backend, spec, num_envs, clip_rewards, terminal_on_life_loss)
     except errors.UserError:
         backend.close()
         raise
-    return EnvBatch(backend, spec, num_envs, clip_rewards, terminal_on_life_loss)
 
 
 def _make_one(
@@ -142,18 +152,34 @@ def _make_one(
         else:
             _check_arguments(source, kwargs)
             env = source(**kwargs)
-        if not isinstance(env, gym.Env):
-            raise errors.UserError(
-                f"The environment factory must return one gymnasium.Env, not {env!r}. "
-                "Runner.num_envs makes the copies."
-            )
+        _check_is_env("The environment factory", env)
         if max_episode_steps:
-            env = gym.wrappers.TimeLimit(env, max_episode_steps)
+            env = gym.wrappers.TimeLimit(_without_time_limits(env), max_episode_steps)
     for wrapper in wrappers:
         env = wrapper(env)
+        _check_is_env("Each of make_env.wrappers", env)
     limit = env.spec and env.spec.max_episode_steps
     if step_cap and not (limit and limit <= step_cap):
         env = gym.wrappers.TimeLimit(env, step_cap)
+    return env
+
+
+def _check_is_env(maker: str, env: Any) -> None:
+    if isinstance(env, gym.Env):
+        return
+    if any(base.__module__.startswith("gym.") for base in type(env).__mro__):
+        fix = "It follows the old Gym API: port it, or convert it with Shimmy."
+    else:
+        fix = "Runner.num_envs makes the copies."
+    raise errors.UserError(f"{maker} must return one gymnasium.Env, not {env!r}. {fix}")
+
+
+def _without_time_limits(env: gym.Env) -> gym.Env:
+    """Takes every `TimeLimit` out of a chain of wrappers."""
+    if isinstance(env, gym.Wrapper):
+        env.env = _without_time_limits(env.env)
+        if isinstance(env, gym.wrappers.TimeLimit):
+            return env.env
     return env
 
 

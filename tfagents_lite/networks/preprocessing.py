@@ -9,21 +9,9 @@ import tensorflow as tf
 from gymnasium import spaces
 
 from tfagents_lite import specs
+from tfagents_lite.specs import is_image
 
-_MIN_IMAGE_SIDE = 8
 NORMALIZED_LIMIT = 10.0
-
-
-def is_image(leaf: spaces.Space) -> bool:
-    """Returns whether a leaf is [H, W, C], [C, H, W] or uint8 [H, W], with H, W >= 8."""
-    if not isinstance(leaf, spaces.Box):
-        return False
-    if len(leaf.shape) == 2:
-        return leaf.dtype == np.uint8 and min(leaf.shape) >= _MIN_IMAGE_SIDE
-    return (
-        len(leaf.shape) == 3
-        and min(leaf.shape[1], max(leaf.shape[::2])) >= _MIN_IMAGE_SIDE
-    )
 
 
 def preprocess(spec: specs.EnvSpec, observation: specs.Nest) -> specs.Nest:
@@ -33,13 +21,14 @@ def preprocess(spec: specs.EnvSpec, observation: specs.Nest) -> specs.Nest:
     and discrete values become one-hot.
     """
     return specs.map_nest(
-        lambda leaf, value: _preprocess_leaf(leaf, value, spec.stack_size),
+        lambda leaf, value: _preprocess_leaf(spec, leaf, value),
         specs.nest_of(spec.observation_space),
         observation,
     )
 
 
-def _preprocess_leaf(leaf: Any, value: tf.Tensor, stack_size: int) -> tf.Tensor:
+def _preprocess_leaf(spec: specs.EnvSpec, leaf: Any, value: tf.Tensor) -> tf.Tensor:
+    stack_size = spec.stack_size
     size = math.prod(leaf.shape)
     if counts := specs.choices(leaf):
         value = tf.cast(tf.reshape(value, [-1, size, stack_size]), tf.int64)
@@ -55,7 +44,7 @@ def _preprocess_leaf(leaf: Any, value: tf.Tensor, stack_size: int) -> tf.Tensor:
     if not is_image(leaf):
         return tf.reshape(value, [-1, size * stack_size])
     height, width = leaf.shape[:2]
-    if len(leaf.shape) == 3 and leaf.shape[0] < _MIN_IMAGE_SIDE:  # Channels first.
+    if spec.channels_first(leaf):
         height, width = leaf.shape[1:]
         value = tf.transpose(
             tf.reshape(value, [-1, *leaf.shape, stack_size]), [0, 2, 3, 1, 4]
@@ -64,7 +53,7 @@ def _preprocess_leaf(leaf: Any, value: tf.Tensor, stack_size: int) -> tf.Tensor:
 
 
 def _scale(leaf: Any) -> float:
-    return 1 / 255 if leaf.dtype == np.uint8 and leaf.high.max() == 255 else 1
+    return 1 / 255 if leaf.dtype == np.uint8 and (leaf.high == 255).any() else 1
 
 
 class Normalizer(keras.layers.Layer):
@@ -106,11 +95,12 @@ class Normalizer(keras.layers.Layer):
 
     def update(self, observation: specs.Nest) -> None:
         """Adds a batch of stacked observations to the statistics."""
-        leaves, count = specs.leaves(observation), float(self.count.numpy())
+        leaves = specs.leaves(observation)
+        count = float(self.count.numpy())
         for (i, shape), mean, variance in zip(
             self._shapes.items(), self.means, self.variances
         ):
-            samples = leaves[i].reshape(-1, *shape) * self._scales[i]
+            samples = leaves[i].reshape(len(leaves[i]), *shape) * self._scales[i]
             _, new_mean, new_variance = merge_moments(
                 count, mean.numpy(), variance.numpy(), samples
             )
@@ -130,6 +120,7 @@ def merge_moments(
     """Returns the count, mean and variance with `samples` [N, ...] added."""
     samples = samples.astype(np.float64)
     total = count + len(samples)
-    share, shift = len(samples) / total, samples.mean(axis=0) - mean
+    share = len(samples) / total
+    shift = samples.mean(axis=0) - mean
     pooled = (1 - share) * variance + share * samples.var(axis=0)
     return total, mean + share * shift, pooled + share * (1 - share) * shift**2
