@@ -1,5 +1,6 @@
 """Saves a replay's columns in increments, so that a save costs only what is new."""
 
+import re
 from pathlib import Path
 from typing import Any
 
@@ -16,10 +17,18 @@ class Journal:
 
     A checkpoint keeps the list of chunks that it needs. Each entry holds the chunk's file
     name and the storage's `counts` when it was written.
+
+    Args:
+        prefix_pattern: Matches every prefix that `write` is given. A file whose name is not
+            such a prefix and a chunk's number is left alone.
     """
 
-    def __init__(self, folder: Path, storage: Storage) -> None:
-        self._folder, self._storage = folder, storage
+    def __init__(
+        self, folder: Path, storage: Storage, prefix_pattern: str = "[0-9]+"
+    ) -> None:
+        self._folder = folder
+        self._storage = storage
+        self._chunk_name = re.compile(rf"{prefix_pattern}-[0-9]{{5}}\.npz")
         self.chunks: list[dict[str, Any]] = []
 
     def write(self, prefix: str) -> list[dict[str, Any]]:
@@ -54,5 +63,6 @@ class Journal:
         needed = {chunk["name"] for chunk in chunks + self.chunks}
         self.chunks = chunks
         for path in self._folder.iterdir():
-            if path.name not in needed:
+            is_chunk = self._chunk_name.fullmatch(archive.final_name(path))
+            if is_chunk and path.name not in needed:
                 path.unlink()

@@ -80,7 +80,7 @@ def check_version(path: Path, version: int) -> None:
 
 def write_atomically(path: Path, content: bytes | memoryview) -> None:
     """Leaves either the old file or the whole new one, whenever the process dies."""
-    partial = path.with_name(f".{path.name}.partial")
+    partial = path.with_name(f".{path.name}.partial")  # As `final_name` expects.
     try:
         with partial.open("wb") as file:
             file.write(content)
@@ -89,6 +89,13 @@ def write_atomically(path: Path, content: bytes | memoryview) -> None:
         rename_durably(partial, path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def final_name(path: Path) -> str:
+    """Returns a file's name, or the one it was to get if a kill left it half written."""
+    if path.name.startswith(".") and path.suffix == ".partial":
+        return path.stem[1:]
+    return path.name
 
 
 @contextlib.contextmanager

@@ -1,7 +1,6 @@
 """The `train` command."""
 
 import contextlib
-import errno
 import logging
 import os
 from collections.abc import Callable, Sequence
@@ -11,14 +10,11 @@ import gymnasium as gym
 from tfagents_lite import errors
 from tfagents_lite.commands.log import show_messages
 from tfagents_lite.config import parsing, settings
-from tfagents_lite.experiment import checkpoints
 from tfagents_lite.experiment.callbacks import Callback
 from tfagents_lite.experiment.folder import RunFolder, device_name
 from tfagents_lite.experiment.runner import Runner
 
 _log = logging.getLogger(__name__)
-
-_DISK_ERRORS = (errno.EDQUOT, errno.EFBIG, errno.ENOSPC, errno.EROFS)
 
 
 def train(
@@ -48,12 +44,14 @@ def train(
         "Runner.callbacks": callbacks,
     }
     with parsing.isolated(), contextlib.ExitStack() as stack:
-        existed, saved = folder.exists(), None
+        existed = folder.exists()
+        saved = None
         if existed:
             stack.enter_context(folder.locked())
-            if checkpoints.saved_steps(folder.path):
-                saved = folder.read()["settings"]
-            gin_files = gin_files or folder.config
+            saved = folder.saved_settings()
+            # A first start may have failed before it wrote its config.
+            if not gin_files and (saved or folder.config.exists()):
+                gin_files = folder.config
         given = parsing.parse(gin_files, gin_bindings, shorthands)
         settings.check_objects_given(saved or {})
         runner = stack.enter_context(contextlib.closing(Runner()))
@@ -84,22 +82,12 @@ def train(
             device_name(),
             folder.path,
         )
+        if existed and not saved:
+            _log.info("Its last start saved no checkpoint, so it begins again.")
         for change in changes:
             _log.info("Changed %s", change)
         if saved and runner.steps > int(saved["Runner.steps"]):
             _log.info(
                 "The run is extended: schedules that span it now stretch to its new end."
             )
-        try:
-            return runner.run()
-        except OSError as error:
-            if not (error.errno in _DISK_ERRORS or _inside(error.filename, folder)):
-                raise
-            raise errors.UserError(
-                f"Could not write to {folder.path}: {error.strerror}. The last checkpoint is "
-                "intact: make room, and run the same command again."
-            ) from error
-
-
-def _inside(filename: object, folder: RunFolder) -> bool:
-    return str(filename).startswith(str(folder.path))
+        return runner.run()

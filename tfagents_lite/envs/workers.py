@@ -3,9 +3,13 @@
 import contextlib
 import importlib
 import io
+import logging
 import multiprocessing
 import pickle
 import signal
+import subprocess
+import sys
+import time
 import traceback
 from collections.abc import Callable
 from multiprocessing.connection import Connection
@@ -17,7 +21,13 @@ import gymnasium as gym
 import numpy as np
 
 from tfagents_lite import errors, specs
+from tfagents_lite.envs import reaper
 from tfagents_lite.envs.backend import Outcome, Seeds, SerialBackend
+
+_log = logging.getLogger(__name__)
+
+_PATIENCE_SECONDS = 5  # Before the first notice of a wait. It doubles with each notice.
+_STARTUP_SECONDS = 30  # More for a reset, which may wait for the workers' imports.
 
 
 class WorkerBackend:
@@ -31,7 +41,9 @@ class WorkerBackend:
             self.observation_space = probe.observation_space
             self.action_space = probe.action_space
         self._shares = np.array_split(np.arange(num_envs), min(num_workers, num_envs))
-        self._pipes, self._processes = [], []
+        self._pipes = []
+        self._processes = []
+        self._patience = _PATIENCE_SECONDS
         package = _FactoryPackage(factory)
         context = multiprocessing.get_context("spawn")  # Forking TensorFlow can hang.
         for share in self._shares:
@@ -43,6 +55,13 @@ class WorkerBackend:
             theirs.close()  # Or a dead worker's pipe would never reach its end.
             self._pipes.append(ours)
             self._processes.append(process)
+        pids = [str(process.pid) for process in self._processes]
+        self._reaper = subprocess.Popen(
+            # By its path, and with -P, so that it imports nothing of this package.
+            [sys.executable, "-P", reaper.__file__, *pids],
+            stdin=subprocess.PIPE,
+            start_new_session=True,  # Out of reach of the signals that stop a run.
+        )
 
     def reset(
         self, seeds: Seeds, logs: list[dict[str, Any]]
@@ -63,24 +82,62 @@ class WorkerBackend:
     def close(self) -> None:
         for pipe in self._pipes:
             pipe.close()
+        deadline = time.monotonic() + reaper.GRACE_SECONDS
         for process in self._processes:
-            process.join(timeout=5)
+            process.join(timeout=max(deadline - time.monotonic(), 0))
             process.kill()
+            process.join(timeout=1)
+        self._reaper.kill()
+        if self._reaper.stdin:
+            self._reaper.stdin.close()
+        self._reaper.wait()
 
     def _call(self, method: str, arguments: list[Any]) -> list[Any]:
         for pipe, its_arguments in zip(self._pipes, arguments):
             with contextlib.suppress(ConnectionError):  # Reported by `_receive`.
                 pipe.send((method, its_arguments))
-        return [self._receive(worker) for worker in range(len(self._pipes))]
+        return [self._receive(worker, method) for worker in range(len(self._pipes))]
 
-    def _receive(self, worker: int) -> Any:
-        pipe, process = self._pipes[worker], self._processes[worker]
+    def _wait(self, worker: int, method: str) -> None:
+        """Returns once `worker` has answered, and says so if that takes long."""
+        allowance = _STARTUP_SECONDS if method == "reset" else 0
+        seconds = 0
         try:
-            # A dead worker's own children can hold its pipe open.
-            while not pipe.poll(1):
-                if not process.is_alive():
+            while not self._pipes[worker].poll(1):
+                # A dead worker's own children can hold its pipe open.
+                if not self._processes[worker].is_alive():
                     raise EOFError
-            result, failure = pipe.recv()
+                seconds += 1
+                if seconds >= self._patience + allowance:
+                    self._patience *= 2
+                    _log.warning(
+                        "Waiting for environments %s: `%s` has not returned in %d seconds.",
+                        self._busy_envs(worker),
+                        method,
+                        seconds,
+                    )
+        except (KeyboardInterrupt, SystemExit):
+            _log.warning(
+                "Stopped waiting for environments %s.", self._busy_envs(worker)
+            )
+            raise
+
+    def _busy_envs(self, first_worker: int) -> list[int]:
+        """Returns the environments of the workers, from this one on, that have not answered."""
+        return [
+            env
+            for pipe, share in zip(
+                self._pipes[first_worker:], self._shares[first_worker:]
+            )
+            if not pipe.poll()
+            for env in share.tolist()
+        ]
+
+    def _receive(self, worker: int, method: str) -> Any:
+        process = self._processes[worker]
+        try:
+            self._wait(worker, method)
+            result, failure = self._pipes[worker].recv()
         except (EOFError, ConnectionError):
             process.join(timeout=5)
             raise errors.UserError(
@@ -110,7 +167,7 @@ class _FactoryPackage:
             id(reference.scoped_configurable_fn): reference
             for reference in gin.config.iterate_references(gin.config._CONFIG)
         }
-        modules = self._modules = list[str]()
+        modules: list[str] = []
 
         class Pickler(cloudpickle.Pickler):
             def persistent_id(self, value: Any) -> str | None:
@@ -121,7 +178,9 @@ class _FactoryPackage:
 
         buffer = io.BytesIO()
         Pickler(buffer).dump(factory)
-        self._factory, self._config = buffer.getvalue(), gin.config_str()
+        self._factory = buffer.getvalue()
+        self._modules = modules
+        self._config = gin.config_str()
 
     def open(self) -> Callable[[], gym.Env]:
         class Unpickler(pickle.Unpickler):

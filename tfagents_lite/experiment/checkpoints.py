@@ -1,45 +1,56 @@
 """The `checkpoints` folder of a run. docs/checkpoints.md describes its format."""
 
+import contextlib
 import logging
+import math
 import shutil
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from tfagents_lite import archive, errors, specs
 from tfagents_lite.agents.base import Agent
+from tfagents_lite.experiment.layout import STATE, STEP_PATTERN, WEIGHTS, Layout
 from tfagents_lite.networks import weights
 from tfagents_lite.replay.journal import Journal
 
 _log = logging.getLogger(__name__)
 
+_KEPT_CHECKPOINTS = 2
+
+
+class Checkpoint(NamedTuple):
+    step: int
+    runner_state: dict[str, Any]
+
 
 def saved_steps(base_dir: Path) -> list[Path]:
-    """Returns the folders of the whole checkpoints, newest first."""
-    return sorted((base_dir / "checkpoints").glob("step-*"), reverse=True)
+    """Returns the folders of the checkpoints, newest first."""
+    return list(reversed(Layout(base_dir).saved_checkpoints().values()))
 
 
 def read_weights(base_dir: Path, checkpoint: str | int) -> dict[str, Any]:
     """Returns the weights file that 'last', 'best' or a step names. It changes nothing."""
-    root, folders = base_dir / "checkpoints", saved_steps(base_dir)
-    by_step = {int(p.stem[5:]): p for p in root.glob("weights/step-*.npz")}
-    by_step |= {int(p.name[5:]): p / "weights.npz" for p in folders}
-    if not by_step and checkpoint != "best":
-        raise errors.UserError(f"{base_dir} has no checkpoint yet.")
+    layout = Layout(base_dir)
     if checkpoint == "best":
-        if not (root / "best.npz").exists():
+        if not layout.best.exists():
             raise errors.UserError(
                 f"{base_dir} has no best weights: it was never evaluated."
             )
-        return archive.load(root / "best.npz")
-    if checkpoint == "last" and folders:
-        for folder in folders[:-1]:
+        return archive.load(layout.best)
+    recent = {step: path / WEIGHTS for step, path in layout.saved_checkpoints().items()}
+    by_step = layout.all_kept_weights() | recent
+    if not by_step:
+        raise errors.UserError(f"{base_dir} has no checkpoint yet.")
+    if checkpoint == "last" and recent:
+        oldest, *newer = recent.values()
+        for path in reversed(newer):
             try:
-                return archive.load(folder / "weights.npz")
+                return archive.load(path)
             except archive.DamagedError as error:
                 _log.warning("%s Using the checkpoint before it.", error)
-        return archive.load(folders[-1] / "weights.npz")
+        return archive.load(oldest)
     if not (str(checkpoint).isdecimal() and int(checkpoint) in by_step):
         raise errors.UserError(
             f"{base_dir} has no checkpoint '{checkpoint}'. Give last, best, or one of the "
@@ -49,85 +60,104 @@ def read_weights(base_dir: Path, checkpoint: str | int) -> dict[str, Any]:
 
 
 class Checkpointer:
-    """Saves and restores a prepared agent, together with the runner's own state."""
+    """Saves and restores a prepared agent, together with the runner's own state.
+
+    Call `restore`, which writes nothing, and then `start`.
+    """
 
     def __init__(self, base_dir: Path, agent: Agent, save_replay: bool) -> None:
-        self._base_dir, self._agent = base_dir, agent
-        self._root = base_dir / "checkpoints"
-        self._root.mkdir(exist_ok=True)
+        self._layout = Layout(base_dir)
+        self._agent = agent
         self._journal = None
         if save_replay and agent.replay is not None:
-            self._journal = Journal(self._root / "replay", agent.replay.storage)
-        self._best = -np.inf
-        if (self._root / "best.npz").exists():
+            storage = agent.replay.storage
+            self._journal = Journal(self._layout.replay, storage, STEP_PATTERN)
+        self._best_score = -math.inf
+        self._damaged: list[Path] = []
+
+    def restore(self, max_step: float = math.inf) -> Checkpoint | None:
+        """Loads the newest whole checkpoint into the agent, and returns it.
+
+        One beyond `max_step` is only returned: the agent's replay may be too small for it.
+        """
+        problems = []
+        for folder in saved_steps(self._layout.root):
             try:
-                self._best = archive.load(self._root / "best.npz")["score"]
-            except archive.DamagedError as error:
-                _log.warning("%s The next evaluation replaces it.", error)
-
-    def save(self, runner_state: dict[str, Any]) -> None:
-        """Writes a checkpoint. Nothing older is touched until it is whole."""
-        agent, name = self._agent, _name(self._agent.steps)
-        state = {"agent": agent.state(), "runner": runner_state, "replay": None}
-        partial = self._root / ".partial"
-        shutil.rmtree(partial, ignore_errors=True)
-        try:
-            partial.mkdir()
-            self._save_weights(partial / "weights.npz")
-            if self._journal and agent.replay is not None:
-                chunks = self._journal.write(name)
-                state["replay"] = {**agent.replay.state(), "chunks": chunks}
-            archive.save(partial / "state.npz", state)
-            archive.rename_durably(partial, self._root / name)
-        finally:
-            shutil.rmtree(partial, ignore_errors=True)
-        for old in saved_steps(self._base_dir)[2:]:
-            shutil.rmtree(old.replace(partial))  # Renamed first, so never half there.
-        if self._journal:
-            self._journal.commit(chunks)
-
-    def keep_weights(self) -> None:
-        (self._root / "weights").mkdir(exist_ok=True)
-        self._save_weights(self._root / "weights" / f"{_name(self._agent.steps)}.npz")
-
-    def offer_best(self, score: float) -> None:
-        if score > self._best:
-            self._save_weights(self._root / "best.npz", score=score)
-            self._best = score
-
-    def restore(self) -> dict[str, Any] | None:
-        """Loads the newest whole checkpoint, and returns the runner's state from it."""
-        folders, problems = saved_steps(self._base_dir), []
-        for folder in folders:
-            try:
-                state = self._load(folder)
+                checkpoint = self._load(folder, max_step)
             except archive.DamagedError as error:
                 problems.append(str(error))
+                self._damaged.append(folder)
                 continue
-            for damaged, problem in zip(folders, problems):
+            for problem in problems:
                 _log.warning("%s Falling back to %s.", problem, folder.name)
-                aside = damaged.with_name(f"damaged-{damaged.name}")
-                shutil.rmtree(aside, ignore_errors=True)
-                damaged.replace(aside)
-            return state
+            return checkpoint
         if problems:
             raise errors.UserError(
                 "No checkpoint is whole, and none was changed.\n"
                 + "\n".join(dict.fromkeys(problems))
                 + "\nIf only the replay is damaged, Runner.save_replay = False resumes without it."
             )
-        # What is here was left by a start that saved no checkpoint.
-        (self._root / "best.npz").unlink(missing_ok=True)
-        self._best = -np.inf
         return None
 
-    def _load(self, folder: Path) -> dict[str, Any]:
+    def start(self) -> None:
+        """Sets damaged checkpoints aside, and finds the score that the best weights have."""
+        layout = self._layout
+        with layout.writing():
+            layout.checkpoints.mkdir(exist_ok=True)
+            for folder in self._damaged:
+                folder.replace(layout.new_damaged_checkpoint(folder))
+            if not layout.saved_checkpoints():
+                # They are from an earlier start, which ended before its first checkpoint.
+                layout.best.unlink(missing_ok=True)
+        if layout.best.exists():
+            try:
+                self._best_score = archive.load(layout.best).get("score", -math.inf)
+            except archive.DamagedError as error:
+                _log.warning("%s The next evaluation replaces it.", error)
+
+    def save(self, runner_state: dict[str, Any]) -> None:
+        """Writes a checkpoint. Nothing older is touched until it is whole."""
         agent = self._agent
-        saved, state = (
-            archive.load(folder / "weights.npz"),
-            archive.load(folder / "state.npz"),
-        )
+        folder = self._layout.checkpoint(agent.steps)
+        partial = self._layout.partial_checkpoint
+        state = {"agent": agent.state(), "runner": runner_state, "replay": None}
+        with self._layout.writing():
+            if partial.exists():
+                shutil.rmtree(partial)
+            try:
+                partial.mkdir(parents=True)
+                self._save_weights(partial / WEIGHTS)
+                if self._journal and agent.replay is not None:
+                    chunks = self._journal.write(folder.name)
+                    state["replay"] = {**agent.replay.state(), "chunks": chunks}
+                archive.save(partial / STATE, state)
+                _move_checkpoint(partial, folder)
+            finally:
+                shutil.rmtree(partial, ignore_errors=True)
+            for old in saved_steps(self._layout.root)[_KEPT_CHECKPOINTS:]:
+                _delete_checkpoint(old)
+            if self._journal:
+                self._journal.commit(chunks)
+
+    def keep_weights(self) -> None:
+        with self._layout.writing():
+            self._layout.kept.mkdir(exist_ok=True)
+            self._save_weights(self._layout.kept_weights(self._agent.steps))
+
+    def offer_best(self, score: float) -> None:
+        if score > self._best_score:
+            with self._layout.writing():
+                self._save_weights(self._layout.best, score=score)
+            self._best_score = score
+
+    def _load(self, folder: Path, max_step: float) -> Checkpoint:
+        agent = self._agent
+        saved = archive.load(folder / WEIGHTS)
+        state = archive.load(folder / STATE)
         check_spaces(saved, agent.spec, str(folder))
+        checkpoint = Checkpoint(saved["step"], state["runner"])
+        if checkpoint.step > max_step:
+            return checkpoint
         has_replay = self._journal and state["replay"]
         if self._journal and has_replay:
             self._journal.read(state["replay"]["chunks"])
@@ -141,7 +171,7 @@ class Checkpointer:
                 "waits until it has been refilled to min_replay_history."
             )
             agent.forget_replay()
-        return state["runner"]
+        return checkpoint
 
     def _save_weights(self, path: Path, **more: Any) -> None:
         agent = self._agent
@@ -164,5 +194,19 @@ def check_spaces(saved: dict[str, Any], spec: specs.EnvSpec, source: str) -> Non
         )
 
 
-def _name(step: int) -> str:
-    return f"step-{step:012d}"
+def _move_checkpoint(source: Path, target: Path) -> None:
+    if (
+        target.exists()
+    ):  # It holds only the user's files, or it would have been resumed.
+        for name in (WEIGHTS, STATE):
+            archive.rename_durably(source / name, target / name)
+    else:
+        archive.rename_durably(source, target)
+
+
+def _delete_checkpoint(folder: Path) -> None:
+    """Deletes its files, and the folder too unless the user has put something there."""
+    for name in (STATE, WEIGHTS):
+        (folder / name).unlink(missing_ok=True)
+    with contextlib.suppress(OSError):
+        folder.rmdir()

@@ -14,7 +14,8 @@ import filelock
 import psutil
 import tensorflow as tf
 
-from tfagents_lite import archive, errors
+from tfagents_lite import archive, csv_logs, errors
+from tfagents_lite.experiment.layout import Layout
 
 _PACKAGES = (
     "tfagents-lite",
@@ -33,8 +34,9 @@ class RunFolder:
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = Path(path).expanduser()
-        self.config = self.path / "config.gin"
-        self._record = self.path / "run.json"
+        self._layout = Layout(self.path)
+        self.config = self._layout.config
+        self._record = self._layout.record
 
     def exists(self) -> bool:
         """Returns whether this is a run. If not, it is free, or an error is raised."""
@@ -43,10 +45,8 @@ class RunFolder:
             return True
         if self.path.is_file():
             raise errors.UserError(f"{self.path} is a file. --base_dir names a folder.")
-        names = sorted(path.name for path in self.path.glob("*"))
-        if others := [
-            n for n in names if n[0] != "." and not n.endswith(_LOG_SUFFIXES)
-        ]:
+        others = [path.name for path in sorted(self.path.glob("*")) if _counts(path)]
+        if others:
             raise errors.UserError(
                 f"{self.path} is not a run folder (it has no run.json), and it holds "
                 f"{', '.join(others[:3])}. Choose a new or empty --base_dir."
@@ -56,7 +56,8 @@ class RunFolder:
     def read(self) -> dict[str, Any]:
         try:
             record = json.loads(self._record.read_text(encoding="utf-8-sig"))
-            version, _ = record["format"], record["settings"]
+            version = record["format"]
+            record["settings"] = dict(record["settings"])
         except (FileNotFoundError, NotADirectoryError):
             raise errors.UserError(
                 f"{self.path} is not a run folder: it has no run.json."
@@ -68,18 +69,35 @@ class RunFolder:
         archive.check_version(self._record, version)
         return record
 
+    def saved_settings(self) -> dict[str, str] | None:
+        """Returns the settings to resume under, or None if no checkpoint was ever saved.
+
+        A run whose checkpoints are gone is refused: a new start would erase its results.
+        """
+        record = self.read()
+        if self._layout.saved_checkpoints():
+            return record["settings"]
+        if self._had_checkpoint(record):
+            raise errors.UserError(
+                f"{self.path} holds a run's results, but its checkpoints are missing from "
+                f"{self._layout.checkpoints}, so it cannot resume. Put them back; or, to "
+                "start again, choose a new --base_dir or delete this one."
+            )
+        return None
+
     @contextlib.contextmanager
     def locked(self) -> Iterator[None]:
         """Keeps other trainers out. The lock dies with its process."""
-        self.path.mkdir(parents=True, exist_ok=True)
-        lock = filelock.FileLock(self.path / ".lock")
-        try:
-            lock.acquire(timeout=0)
-        except filelock.Timeout:
-            raise errors.UserError(
-                f"Another process is training in {self.path}. Stop it, or choose another "
-                "--base_dir."
-            ) from None
+        lock = filelock.FileLock(self._layout.lock)
+        with self._layout.writing():
+            self.path.mkdir(parents=True, exist_ok=True)
+            try:
+                lock.acquire(timeout=0)
+            except filelock.Timeout:
+                raise errors.UserError(
+                    f"Another process is training in {self.path}. Stop it, or choose "
+                    "another --base_dir."
+                ) from None
         try:
             yield
         finally:
@@ -101,22 +119,83 @@ class RunFolder:
                 "device": device_name(),
             },
         }
-        earlier = self.read()["starts"] if self._record.exists() else []
+        earlier = self.read() if self._record.exists() else {"starts": []}
         record = {
             "format": archive.FORMAT_VERSION,
             "settings": settings,
-            "starts": [*earlier, start],
+            "checkpointed": step > 0,
+            "starts": [*earlier["starts"], start],
         }
+        with self._layout.writing():
+            if earlier["starts"] and _is_legacy(earlier):
+                self._rename_legacy_events(earlier)
+            self._write_record(record)
+            archive.write_atomically(self.config, config.encode())
+
+    def note_checkpoint(self) -> None:
+        """Records that the run has saved, so that it never starts from nothing again."""
+        if not self._record.exists():
+            return
+        record = self.read()
+        if not record.get("checkpointed"):
+            with self._layout.writing():
+                self._write_record(record | {"checkpointed": True})
+
+    def _write_record(self, record: dict[str, Any]) -> None:
         archive.write_atomically(self._record, json.dumps(record, indent=2).encode())
-        archive.write_atomically(self.config, config.encode())
+
+    def _had_checkpoint(self, record: dict[str, Any]) -> bool:
+        if not _is_legacy(record):
+            return record["checkpointed"]
+        layout = self._layout
+        if record["starts"][-1]["step"]:
+            return True
+        if layout.has_replay_chunks() and not layout.partial_checkpoint.exists():
+            return True
+        # Otherwise, the logs show whether it passed the step of its first checkpoint.
+        steps, period, num_envs, eval_episodes = (
+            int(record["settings"][f"Runner.{name}"])
+            for name in ("steps", "checkpoint_period", "num_envs", "eval_episodes")
+        )
+        logged = max(self._last_step("episodes"), self._last_step("metrics"))
+        if logged >= min(period or steps, steps) + num_envs:
+            return True
+        if eval_episodes:  # The last evaluation comes before the last checkpoint.
+            return self._last_step("evaluations") >= steps
+        return logged >= steps
+
+    def _last_step(self, table: str) -> int:
+        rows = csv_logs.read(self._layout.table(table)).rows
+        return max((int(row["step"]) for row in rows), default=0)
+
+    def _rename_legacy_events(self, record: dict[str, Any]) -> None:
+        """Gives the run's TensorBoard file the name by which a start replaces it."""
+        started = datetime.datetime.fromisoformat(record["starts"][-1]["time"])
+        path = self._layout.legacy_event_file(started.timestamp())
+        if path and not self._layout.event_files():
+            path.replace(self._layout.new_event_file())
 
 
 def device_name() -> str:
-    for gpu in tf.config.get_visible_devices("GPU"):
-        return (
-            f"GPU ({tf.config.experimental.get_device_details(gpu).get('device_name')})"
-        )
-    return "CPU"
+    gpus = tf.config.get_visible_devices("GPU")
+    if not gpus:
+        return "CPU"
+    details = tf.config.experimental.get_device_details(gpus[0])
+    return f"GPU ({details.get('device_name')})"
+
+
+def _is_legacy(record: dict[str, Any]) -> bool:
+    """Returns whether the last start was by a release that did not note checkpoints."""
+    return "checkpointed" not in record
+
+
+def _counts(path: Path) -> bool:
+    """Returns whether this entry of a folder keeps a new run out of it."""
+    if path.name.startswith(".") or path.name.endswith(_LOG_SUFFIXES):
+        return False
+    # A first start by an earlier release, on a full disk, left only this.
+    is_checkpoints = path == Layout(path.parent).checkpoints and path.is_dir()
+    return not is_checkpoints or any(path.iterdir())
 
 
 def _versions() -> dict[str, str]:

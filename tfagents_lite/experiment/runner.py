@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 import logging
 import os
 from collections.abc import Callable, Sequence
@@ -16,9 +17,12 @@ from tfagents_lite import errors, schedules, specs
 from tfagents_lite.agents.base import Agent
 from tfagents_lite.envs import factory
 from tfagents_lite.envs.batch import EnvBatch
-from tfagents_lite.experiment import checkpoints, evaluation
+from tfagents_lite.experiment import checkpoints, evaluation, seeding
 from tfagents_lite.experiment.callbacks import Callback
+from tfagents_lite.experiment.folder import RunFolder
+from tfagents_lite.experiment.layout import Layout
 from tfagents_lite.experiment.metrics import Reporter
+from tfagents_lite.experiment.progress import Progress, TimeLeft
 from tfagents_lite.experiment.signals import StopSignals
 
 _log = logging.getLogger(__name__)
@@ -29,8 +33,9 @@ _log = logging.getLogger(__name__)
 class Runner:
     """Steps environments, hands each step to the agent, and logs, evaluates and saves.
 
-    Call `build`, `restore`, `run` and `close`, in that order. Periods count agent steps, summed over
-    environments, and 0 turns one off. A run always logs, evaluates and saves at its end.
+    Call `build`, `restore`, `run` and `close`, in that order. Only `run` writes. Periods
+    count agent steps, summed over environments, and 0 turns one off. A run always logs,
+    evaluates and saves at its end.
 
     Attributes:
         agent: Makes the agent from a `Task`.
@@ -72,34 +77,49 @@ class Runner:
                 "(`tfagents-lite presets` lists them), or bind Runner.agent."
             )
         errors.check_factories(agent=self.agent)
-        for low, names in (
-            (0, ("seed", "log_period", "checkpoint_period", "keep_weights_period")),
-            (0, ("eval_period", "eval_episodes")),
-            (1, ("steps", "num_envs", "eval_num_envs", "eval_max_steps")),
-        ):
-            errors.check_integers(low, **{name: getattr(self, name) for name in names})
+        errors.check_integers(
+            0,
+            seed=self.seed,
+            log_period=self.log_period,
+            checkpoint_period=self.checkpoint_period,
+            keep_weights_period=self.keep_weights_period,
+            eval_period=self.eval_period,
+            eval_episodes=self.eval_episodes,
+        )
+        errors.check_integers(
+            1,
+            steps=self.steps,
+            num_envs=self.num_envs,
+            eval_num_envs=self.eval_num_envs,
+            eval_max_steps=self.eval_max_steps,
+        )
         errors.check_numbers(0, 2**32 - 1, seed=self.seed)
         errors.check_booleans(save_replay=self.save_replay, debug=self.debug)
         for name in ("info_keys", "callbacks"):
             if not isinstance(value := getattr(self, name), list | tuple):
                 raise errors.UserError(f"Runner.{name} must be a list, not {value!r}.")
-        self.callbacks = [c() if isinstance(c, type) else c for c in self.callbacks]
-        for callback in self.callbacks:
-            if not any(
-                hasattr(callback, n) for n in vars(Callback) if n.startswith("on_")
-            ):
-                raise errors.UserError(
-                    f"Runner.callbacks: {callback!r} is not a Callback."
-                )
-        self._cleanup = contextlib.ExitStack()
+        self.callbacks = [_make_callback(callback) for callback in self.callbacks]
         self.envs: EnvBatch | None = None
         self._eval_envs: EnvBatch | None = None
+        self._missing_env: factory.NoEnvironmentError | None = None
+        self._cleanup = contextlib.ExitStack()
 
     def make_agent(self, spec: specs.EnvSpec) -> Agent:
         assert self.agent
-        return self.agent(
-            specs.Task(spec, self.num_envs, self.steps, self.seed, self.debug)
-        )
+        task = specs.Task(spec, self.num_envs, self.steps, self.seed, self.debug)
+        if not self._missing_env or _declared_offline(self.agent):
+            return self.agent(task)
+        # Only calling this factory shows whether its agent needs an environment.
+        try:
+            agent = self.agent(task)
+        except Exception as error:
+            raise errors.UserError(
+                f"{self._missing_env} An offline agent needs none, but making this one "
+                f"failed: {errors.message(error)}"
+            ) from error
+        if not agent.offline:
+            raise self._missing_env
+        return agent
 
     def open_envs(self, num_envs: int, **options: Any) -> EnvBatch:
         """Returns environments that `close` will close."""
@@ -112,8 +132,9 @@ class Runner:
         try:
             envs = self.open_envs(num_envs)
         except factory.NoEnvironmentError as error:
-            if not getattr(self.agent, "offline", False):
+            if _declared_offline(self.agent) is False:
                 raise
+            self._missing_env = error
             _log.info("No --env was given, so no episodes will be played.")
             return None, error.spec
         return envs, envs.spec
@@ -123,13 +144,17 @@ class Runner:
         return self.open_envs(count, step_cap=self.eval_max_steps, **options)
 
     def build(self) -> Agent:
-        """Makes the environments and the agent, and writes nothing."""
+        """Makes the environments and the agent, and writes nothing.
+
+        The global random streams are the run's from here until `close`.
+        """
         if self.debug and keras.config.is_traceback_filtering_enabled():
             keras.config.disable_traceback_filtering()
             self._cleanup.callback(keras.config.enable_traceback_filtering)
-        keras.utils.set_random_seed(self.seed)
+        self._cleanup.enter_context(seeding.seeded(self.seed))
         self.envs, spec = self.open_task_envs(self.num_envs)
-        agent = self._agent = self.make_agent(spec)
+        agent = self.make_agent(spec)
+        self._agent = agent
         agent.prepare()
         if self.envs and self.eval_episodes:
             self._eval_envs = self.open_eval_envs(self.eval_episodes)
@@ -141,54 +166,47 @@ class Runner:
         return agent
 
     def restore(self, base_dir: Path) -> int:
-        """Loads the run in `base_dir`, or starts one. Returns the step that it is at."""
-        agent = self._agent
-        self._base_dir = base_dir
-        self._checkpointer = checkpoints.Checkpointer(base_dir, agent, self.save_replay)
-        self._state = self._checkpointer.restore()
-        return agent.steps
+        """Loads the run in `base_dir`, if there is one. Returns the step that it is at."""
+        self._folder = RunFolder(base_dir)
+        self._checkpointer = checkpoints.Checkpointer(
+            base_dir, self._agent, self.save_replay
+        )
+        self._reporter = Reporter(Layout(base_dir), self.info_keys, self.callbacks)
+        # The step at which each chore was last done.
+        self._done = dict.fromkeys(("log", "evaluate", "keep_weights"), 0)
+        self._saved_step = 0
+        self._saved_envs = None
+        if checkpoint := self._checkpointer.restore(self._max_step()):
+            state = checkpoint.runner_state
+            self._done |= state["done"]
+            self._saved_step = checkpoint.step
+            self._saved_envs = state["envs"]
+            if not self.is_complete():
+                self._reporter.restore(checkpoint.step, state["reporter"])
+        return self._saved_step
 
     def is_complete(self) -> bool:
         """Returns whether the restored run has nothing left to do."""
-        return self._state is not None and self._state["done"]["evaluate"] >= self.steps
+        evaluated_at_end = self._done["evaluate"] >= self.steps
+        return evaluated_at_end or self._saved_step > self._max_step()
 
     def run(self) -> int:
         """Trains until `steps`, a callback's word or a signal. Returns the step reached."""
-        agent, state = self._agent, self._state
-        if self.envs and not state:
-            self.envs.reset(self.seed)
-        elif self.envs and state and (lost := self.envs.restore(state["envs"])).any():
-            agent.truncate(lost)
-            _log.warning(
-                "%d open episode(s) could not be put back: they are closed as truncated and "
-                "left out of episodes.csv.",
-                lost.sum(),
-            )
-        # The step at which each chore was last done.
-        self._done = dict.fromkeys(("log", "evaluate", "keep_weights"), 0)
-        self._done |= state["done"] if state else {}
-        self._saved = agent.steps
-        self._reporter = Reporter(
-            self._base_dir,
-            agent.steps,
-            self.steps,
-            self.info_keys,
-            self.callbacks,
-            state and state["reporter"],
+        if self.is_complete():
+            return self._saved_step
+        agent = self._agent
+        self._start_envs()
+        self._checkpointer.start()
+        schedule = agent.schedule
+        self._time_left = TimeLeft(
+            agent.steps, self.steps, schedule.learning_starts, schedule.update_period
         )
-        self._state = None
-        with contextlib.closing(self._reporter), StopSignals() as self._signals:
+        progress = Progress(agent.steps, self.steps, self._time_left)
+        with contextlib.closing(progress), StopSignals() as self._signals:
+            self._reporter.start(progress)
             while self._do_chores():
-                if self.envs:
-                    agent.observe(
-                        self.envs.step(
-                            agent.act(self.envs.observation, self.envs.first)
-                        )
-                    )
-                    self._reporter.note_step(agent.steps, self.envs)
-                else:
-                    agent.update()
-                self._reporter.advance(agent.steps)
+                self._step()
+                progress.advance(agent.steps)
             if agent.steps < self.steps:
                 _log.info(
                     "Stopped and saved at step %d. Run it again to resume.", agent.steps
@@ -198,15 +216,45 @@ class Runner:
     def close(self) -> None:
         self._cleanup.close()
 
+    def _max_step(self) -> int:
+        """Returns the furthest that a run of `steps` can get."""
+        return self.steps + self.num_envs - 1
+
+    def _start_envs(self) -> None:
+        """Resets the environments, or puts back the episodes that were open."""
+        if not self.envs:
+            return
+        if not self._saved_envs:
+            self.envs.reset(self.seed)
+            return
+        lost = self.envs.restore(self._saved_envs)
+        if lost.any():
+            self._agent.truncate(lost)
+            _log.warning(
+                "%d open episode(s) could not be put back: they are closed as truncated and "
+                "left out of episodes.csv.",
+                lost.sum(),
+            )
+
+    def _step(self) -> None:
+        agent = self._agent
+        if not self.envs:
+            agent.update()
+            return
+        action = agent.act(self.envs.observation, self.envs.first)
+        agent.observe(self.envs.step(action))
+        self._reporter.note_step(agent.steps, self.envs)
+
     def _do_chores(self) -> bool:
         """Does what is due between two steps, and returns whether to go on."""
-        step, done = self._agent.steps, self._done
+        step = self._agent.steps
+        done = self._done
         finished = step >= self.steps
 
         def due(period: int, last: int, at_end: bool = True) -> bool:
-            return bool(schedules.multiples(period, last, step)) or (
-                at_end and finished and last < step
-            )
+            if at_end and finished:
+                return last < step
+            return bool(schedules.multiples(period, last, step))
 
         if due(self.log_period, done["log"]):
             self._reporter.note_metrics(step, self._agent.metrics())
@@ -217,37 +265,49 @@ class Runner:
             self._checkpointer.keep_weights()
             done["keep_weights"] = step
         stopping = bool(self._signals.received or self._reporter.stop_requested)
-        if due(self.checkpoint_period, self._saved) or (
-            stopping and self._saved < step
-        ):
-            envs = self.envs and self.envs.state()
-            self._checkpointer.save(
-                {"done": done, "reporter": self._reporter.state(), "envs": envs}
-            )
-            self._saved = step
+        unsaved = self._saved_step < step
+        if due(self.checkpoint_period, self._saved_step) or (stopping and unsaved):
+            self._save()
         return not (finished or stopping)
+
+    def _save(self) -> None:
+        state = {
+            "done": self._done,
+            "envs": self.envs.state() if self.envs else None,
+            "reporter": self._reporter.state(),
+        }
+        with self._signals.saving():
+            self._checkpointer.save(state)
+            self._folder.note_checkpoint()
+        self._saved_step = self._agent.steps
 
     def _evaluate(self) -> bool:
         """Returns False if a signal cut it short. The resumed run then starts with it."""
-        step, result = self._agent.steps, {}
-        if self._eval_envs:
-            seed = int(np.random.SeedSequence([self.seed, step]).generate_state(1)[0])
-            result = evaluation.evaluate(
-                self._eval_actor,
-                self._eval_envs,
-                self.eval_episodes,
-                seed,
-                lambda: self._signals.received,
-            )
-            if not result:
+        with self._time_left.evaluating():
+            result = self._play_evaluation()
+            if result is None:
                 return False
-        if result := result | self._agent.validate():
-            self._reporter.note_evaluation(step, result)
+            result |= self._agent.validate()
+        if result:
+            self._reporter.note_evaluation(self._agent.steps, result)
             loss = result.get("validation_loss")
-            self._checkpointer.offer_best(
-                result["mean_return"] if loss is None else -loss
-            )
+            score = result["mean_return"] if loss is None else -loss
+            self._checkpointer.offer_best(score)
         return True
+
+    def _play_evaluation(self) -> dict[str, float] | None:
+        """Returns the games' summary, or None if a signal cut them short."""
+        if not self._eval_envs:
+            return {}
+        seeds = np.random.SeedSequence([self.seed, self._agent.steps])
+        summary = evaluation.evaluate(
+            self._eval_actor,
+            self._eval_envs,
+            self.eval_episodes,
+            int(seeds.generate_state(1)[0]),
+            lambda: self._signals.received,
+        )
+        return summary or None
 
     def load_warm_start(self) -> None:
         """Gives a new run the weights of `warm_start`, if that is set."""
@@ -264,3 +324,19 @@ class Runner:
                 part,
                 part,
             )
+
+
+def _make_callback(given: Any) -> Callback:
+    """Returns an instance of a callback that may be given as its class."""
+    callback = given() if isinstance(given, type) else given
+    hooks = [name for name in vars(Callback) if name.startswith("on_")]
+    if not any(hasattr(callback, name) for name in hooks):
+        raise errors.UserError(f"Runner.callbacks: {callback!r} is not a Callback.")
+    return callback
+
+
+def _declared_offline(make_agent: Any) -> bool | None:
+    """Returns whether a factory's agent is offline, or None if the factory does not say."""
+    while isinstance(make_agent, functools.partial):
+        make_agent = make_agent.func
+    return getattr(make_agent, "offline", None)

@@ -5,53 +5,135 @@ import io
 import itertools
 import logging
 import os
-from collections.abc import Sequence
-from pathlib import Path
+from collections.abc import Iterable, Sequence
 from typing import Any
 
-from tfagents_lite import archive
+from tfagents_lite import archive, csv_logs, errors
+from tfagents_lite.experiment.layout import Layout
 
 _log = logging.getLogger(__name__)
 
 
 class Table:
-    """Appends rows, and adds columns as they turn up. Opening keeps the first `size` rows."""
+    """Appends rows, and adds columns as they turn up.
 
-    def __init__(self, path: Path, columns: Sequence[str], size: int) -> None:
-        self._path, self._columns, self.size = path, list(columns), size
-        rows = self.rows()
+    It keeps the whole text in memory, so no row is lost if another program saves over the
+    file. That program's version is kept under another name.
+
+    Attributes:
+        size: How many rows the run has logged.
+    """
+
+    def __init__(self, layout: Layout, name: str, columns: Sequence[str]) -> None:
+        self.size = 0
+        self._layout = layout
+        self._name = name
+        self._path = layout.table(name)
+        self._columns = list(columns)
+        self._stamp: tuple[int, ...] | None = None
+        self._set_rows([])
+
+    def load(self, size: int, step: int) -> None:
+        """Reads the `size` rows that a checkpoint at `step` counted. It writes nothing."""
+        self.size = size
+        if not size:
+            return
+        log = csv_logs.read(self._path)
+        missing = [name for name in self._columns if name not in log.columns]
+        if log.rows and missing:
+            raise errors.UserError(
+                f"{self._path} has lost its column '{missing[0]}'. Put that back, or move "
+                "the file away to go on without its rows."
+            )
+        rows = [row for row in log.rows if int(row["step"]) <= step]
+        rows.sort(key=_logged_order)  # A spreadsheet may have sorted them.
         if len(rows) < size:
-            _log.warning("%s has lost %d of its %d rows.", path, size - len(rows), size)
-        self.size = len(rows)
-        self._rewrite(rows)
+            lost = size - len(rows)
+            _log.warning("%s has lost %d of its %d rows.", self._path, lost, size)
+        self._set_rows(rows[:size])
+
+    def start(self) -> None:
+        """Winds the file back to the rows that were loaded."""
+        with self._layout.writing():
+            if self.size:
+                self._keep_edits()
+            self._rewrite()
 
     def rows(self) -> list[dict[str, Any]]:
-        if not (self.size and self._path.exists()):
-            return []
-        with self._path.open(encoding="utf-8-sig", newline="") as file:
-            return list(itertools.islice(csv.DictReader(file), self.size))
+        return list(csv.DictReader(io.StringIO(self._text.decode(), newline="")))
 
     def append(self, row: dict[str, Any]) -> None:
-        if row.keys() - self._columns:
-            self._file.close()
-            self._rewrite([*self.rows(), row])
-        else:
-            self._writer.writerow(row)
-            self._file.flush()
+        with self._layout.writing():
+            if self._read_stamp() != self._stamp:
+                self._repair()
+            if row.keys() - self._columns:
+                self._set_rows([*self.rows(), row])
+                self._rewrite()
+            else:
+                line = _to_csv([[row.get(name, "") for name in self._columns]])
+                self._text += line
+                with self._path.open("ab") as file:
+                    file.write(line)
+                self._stamp = self._read_stamp()
         self.size += 1
 
     def sync(self) -> None:
-        os.fsync(self._file.fileno())
+        """Makes sure that every row is on the disk."""
+        with self._layout.writing():
+            self._repair()
+            with self._path.open("ab") as file:
+                os.fsync(file.fileno())
 
-    def close(self) -> None:
-        self._file.close()
-
-    def _rewrite(self, rows: list[dict[str, Any]]) -> None:
+    def _set_rows(self, rows: list[dict[str, Any]]) -> None:
         self._columns = list(dict.fromkeys(itertools.chain(self._columns, *rows)))
-        text = io.StringIO()
-        writer = csv.DictWriter(text, self._columns, lineterminator="\n")
-        writer.writeheader()
-        writer.writerows(rows)
-        archive.write_atomically(self._path, text.getvalue().encode())
-        self._file = self._path.open("a", encoding="utf-8", newline="")
-        self._writer = csv.DictWriter(self._file, self._columns, lineterminator="\n")
+        cells = [[row.get(name, "") for name in self._columns] for row in rows]
+        self._text = bytearray(_to_csv([self._columns, *cells]))
+
+    def _repair(self) -> None:
+        """Puts the rows back if another program has changed the file."""
+        if self._read_file() != self._text:
+            self._keep_edits()
+            self._rewrite()
+
+    def _keep_edits(self) -> None:
+        """Copies the file, unless it differs from our text only in where it ends."""
+        theirs = self._read_file()
+        if self._text.startswith(theirs) or theirs.startswith(self._text):
+            return
+        copy = self._layout.new_edited_table(self._name)
+        archive.write_atomically(copy, theirs)
+        _log.warning(
+            "%s was changed by another program. The run's rows are written again, and "
+            "the changed file is kept as %s.",
+            self._path,
+            copy.name,
+        )
+
+    def _rewrite(self) -> None:
+        archive.write_atomically(self._path, bytes(self._text))
+        self._stamp = self._read_stamp()
+
+    def _read_file(self) -> bytes:
+        try:
+            return self._path.read_bytes()
+        except FileNotFoundError:
+            return b""
+
+    def _read_stamp(self) -> tuple[int, ...] | None:
+        """Returns what changes when the file is saved or replaced."""
+        try:
+            status = self._path.stat()
+        except FileNotFoundError:
+            return None
+        return status.st_ino, status.st_size, status.st_mtime_ns
+
+
+def _logged_order(row: dict[str, str]) -> tuple[int, int]:
+    env = row.get("env", "")
+    return int(row["step"]), int(env) if env.isdecimal() else 0
+
+
+def _to_csv(rows: Iterable[Sequence[Any]]) -> bytes:
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows(rows)
+    return text.getvalue().encode()
