@@ -114,8 +114,8 @@ class Runner:
             agent = self.agent(task)
         except Exception as error:
             raise errors.UserError(
-                f"{self._missing_env} An offline agent needs none, but making this one "
-                f"failed: {errors.message(error)}"
+                f"{errors.message(self._missing_env)} An offline agent needs none, but "
+                f"making this one failed: {errors.message(error)}"
             ) from error
         if not agent.offline:
             raise self._missing_env
