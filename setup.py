@@ -5,6 +5,7 @@ from setuptools import setup
 CORE = [
     "",
     ".commands",
+    ".commands.check",
     ".config",
     ".demonstrations",
     ".envs",

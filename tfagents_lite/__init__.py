@@ -7,10 +7,12 @@ import importlib
 from typing import Any
 
 import gymnasium
+from gin import enter_interactive_mode
 
 __all__ = [
     "Callback",
     "UserError",
+    "check",
     "evaluate",
     "export",
     "load",
@@ -22,6 +24,7 @@ __all__ = [
 _HOMES = {
     "Callback": "experiment.callbacks",
     "UserError": "errors",
+    "check": "commands.check",
     "evaluate": "commands.evaluate",
     "export": "commands.export",
     "play": "commands.play",
@@ -29,6 +32,9 @@ _HOMES = {
     "load": "commands.load",
     "train": "commands.train",
 }
+
+# A notebook cell that defines a configurable can then be run again.
+enter_interactive_mode()
 
 gymnasium.register(
     "tfagents_lite/CartPoleNoVel-v1",

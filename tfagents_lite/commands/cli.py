@@ -73,12 +73,19 @@ class _Command:
 
 
 _READS = "checkpoint gin_bindings"
+_CONFIGURES = "gin_files gin_bindings env steps seed"
 _COMMANDS = {
+    "check": _Command(
+        "check",
+        "Try a run without writing anything, and say how long it will take.",
+        "",
+        _CONFIGURES,
+    ),
     "train": _Command(
         "train",
         "Train, or resume a run.",
         "base_dir",
-        "gin_files gin_bindings env steps seed",
+        _CONFIGURES,
     ),
     "eval": _Command(
         "evaluate",
@@ -174,6 +181,8 @@ def _dispatch(arguments: list[str]) -> None:
     result = getattr(module, command.function)(**values)
     if isinstance(result, dict):
         print(json.dumps(result))
+    elif name == "check":
+        print(result)
 
 
 def _parse_flags(

@@ -1,0 +1,190 @@
+"""Warns of what usually stops learning."""
+
+import dataclasses
+from collections.abc import Iterator
+
+import numpy as np
+
+from tfagents_lite import specs
+from tfagents_lite.agents.base import Agent
+from tfagents_lite.commands.check import networks
+from tfagents_lite.commands.check.probing import Probe, Repeatability
+from tfagents_lite.commands.check.timing import Estimate
+from tfagents_lite.config import settings
+from tfagents_lite.experiment.runner import Runner
+from tfagents_lite.networks.preprocessing import preprocess
+
+# A root mean square outside these is far from unit scale.
+_SMALLEST_SCALE = 0.01
+_LARGEST_SCALE = 25.0
+_SMALLEST_FEATURE_MAP = 4  # Pixels a side.
+
+_SEED_WARNINGS = {
+    Repeatability.IGNORES_SEED: (
+        "The environment ignores its seed: the same seed and actions gave another episode. "
+        "Runs will not repeat, and a resume will not be exact. Call "
+        "super().reset(seed=seed), and draw only from self.np_random."
+    ),
+    Repeatability.OUTLIVES_EPISODE: (
+        "The environment keeps state from one episode to the next: in a fresh copy, an "
+        "episode's seed and actions gave another episode. A resume will not be exact. "
+        "Set all of its state in reset."
+    ),
+}
+
+
+def about_run(runner: Runner, agent: Agent, probe: Probe | None) -> Iterator[str]:
+    if probe:
+        if probe.repeatability in _SEED_WARNINGS:
+            yield _SEED_WARNINGS[probe.repeatability]
+        yield from _bounds(probe)
+        yield from _unused_mask(probe)
+        yield from _observation_scale(probe)
+        yield from _endless_episodes(runner, probe)
+    if probe and not agent.offline:
+        yield from _reward_scale(probe)
+        yield from _support(agent, probe)
+    yield from _small_image(agent)
+    yield from _no_update(runner, agent)
+
+
+def about_estimate(estimate: Estimate) -> Iterator[str]:
+    if not estimate.updates_tried:
+        yield (
+            "The first update was not reached in the time that check allows itself. "
+            "Learning is untried, and the time leaves it out."
+        )
+
+
+def resume(agent: Agent, probe: Probe | None) -> Repeatability:
+    """An offline agent has no episodes to put back."""
+    return probe.repeatability if probe and not agent.offline else Repeatability.EXACT
+
+
+def _bounds(probe: Probe) -> Iterator[str]:
+    for name, value in probe.out_of_bounds.items():
+        yield (
+            f"The {name} gave {value}, the bounds of its space. It is learnt from as it "
+            "is: correct the value or the bounds."
+        )
+
+
+def _unused_mask(probe: Probe) -> Iterator[str]:
+    if specs.ACTION_MASK in probe.info_keys and not probe.spec.has_action_mask:
+        yield (
+            "The environment's info has an action_mask, which agents do not read there. "
+            "Bind make_env.wrappers = [@ActionMaskFromInfo]."
+        )
+
+
+def _observation_scale(probe: Probe) -> Iterator[str]:
+    if _is_on("normalize_observations"):
+        return
+    frames = specs.map_nest(lambda *rows: np.concatenate(rows), *probe.frames)
+    inputs = preprocess(dataclasses.replace(probe.spec, stack_size=1), frames)
+    for name, leaf in specs.named_leaves("observation", inputs).items():
+        scale = _root_mean_square(np.asarray(leaf)).max(initial=0)
+        if _is_far_from_one(scale):
+            yield (
+                f"The {name} is far from unit scale: its largest element is typically "
+                f"{scale:.3g} in size. {_rescaling('normalize_observations')}"
+            )
+
+
+def _reward_scale(probe: Probe) -> Iterator[str]:
+    rewards = np.array([reward for reward in probe.rewards if reward])
+    if _is_on("normalize_rewards") or not len(rewards):
+        return
+    scale = _root_mean_square(rewards)
+    if _is_far_from_one(scale):
+        yield (
+            f"Rewards are far from unit scale: those that are not 0 are typically "
+            f"{scale:.3g} in size. {_rescaling('normalize_rewards')}"
+        )
+
+
+def _support(agent: Agent, probe: Probe) -> Iterator[str]:
+    support = getattr(getattr(agent, "value", None), "support", None)
+    gamma = getattr(agent, "gamma", None)
+    if support is None or gamma is None:
+        return
+    returns = _discounted_returns(probe.rewards, probe.ends, gamma)
+    margin = 0.01 * (support[-1] - support[0])
+    if returns.min() < support[0] - margin or returns.max() > support[-1] + margin:
+        yield (
+            f"Discounted returns of random play run from {returns.min():.3g} to "
+            f"{returns.max():.3g}, beyond the categorical support of {support[0]:g} to "
+            f"{support[-1]:g}, so values will be clipped. Widen vmin and vmax."
+        )
+
+
+def _discounted_returns(
+    rewards: list[float], ends: list[bool], gamma: float
+) -> np.ndarray:
+    """Returns the discounted sum from each step to the end of its episode."""
+    returns = np.zeros(len(rewards))
+    following = 0.0
+    for t in reversed(range(len(rewards))):
+        following = rewards[t] + (0.0 if ends[t] else gamma * following)
+        returns[t] = following
+    return returns
+
+
+def _endless_episodes(runner: Runner, probe: Probe) -> Iterator[str]:
+    if not (probe.games or probe.time_limit):
+        yield (
+            f"No episode ended in {len(probe.rewards):,} random steps. If they can go on "
+            "for ever, no return is logged, and each evaluation episode takes "
+            f"{runner.eval_max_steps:,} steps. Bind make_env.max_episode_steps."
+        )
+
+
+def _small_image(agent: Agent) -> Iterator[str]:
+    convolutions = list(networks.convolutions(agent))
+    if not convolutions:
+        return
+    smallest = min(convolutions, key=lambda layer: max(layer.output_size))
+    height, width = smallest.output_size
+    if max(height, width) < _SMALLEST_FEATURE_MAP:
+        yield (
+            f"The image is too small for its encoder: the layer {smallest.name} leaves "
+            f"{height} x {width} pixels of it. Enlarge it with @ResizeObservation, or bind "
+            "a network with smaller strides, or @MLP."
+        )
+
+
+def _no_update(runner: Runner, agent: Agent) -> Iterator[str]:
+    period = agent.schedule.update_period
+    first_update = (agent.schedule.learning_starts // period + 1) * period
+    if first_update >= runner.steps + runner.num_envs:
+        yield (
+            f"The run would end at step {runner.steps:,}, before its first update at step "
+            f"{first_update:,}. Raise --steps."
+        )
+
+
+def _root_mean_square(values: np.ndarray) -> np.ndarray:
+    """Reduces the first axis."""
+    return np.sqrt(np.mean(np.square(values, dtype=np.float64), axis=0))
+
+
+def _is_far_from_one(scale: np.ndarray) -> bool:
+    return bool(0 < scale < _SMALLEST_SCALE or scale > _LARGEST_SCALE)
+
+
+def _setting(argument: str) -> str:
+    """Returns the value, as text, of the run's setting with this argument, or ''."""
+    for name, value in settings.in_use().items():
+        if name.endswith(f".{argument}"):
+            return value
+    return ""
+
+
+def _is_on(argument: str) -> bool:
+    return _setting(argument) == "True"
+
+
+def _rescaling(argument: str) -> str:
+    if _setting(argument):
+        return f"Bind the agent's {argument} to True, or rescale with a wrapper."
+    return "Rescale with a wrapper."

@@ -1,0 +1,66 @@
+"""Tries a run's environment, networks and updates, in that order."""
+
+import contextlib
+import logging
+from collections.abc import Callable, Iterable
+
+import gymnasium as gym
+
+from tfagents_lite.commands import needs
+from tfagents_lite.commands.check import advice, networks, probing, timing
+from tfagents_lite.commands.check.findings import Findings
+from tfagents_lite.commands.log import show_messages
+from tfagents_lite.config import parsing, settings
+from tfagents_lite.experiment.folder import device_name
+from tfagents_lite.experiment.runner import Runner
+
+_log = logging.getLogger(__name__)
+
+
+def check(
+    gin_files: parsing.Files = (),
+    gin_bindings: parsing.Bindings = (),
+    *,
+    env: str | Callable[..., gym.Env] | None = None,
+    steps: int | None = None,
+    seed: int | None = None,
+) -> Findings:
+    """Tries the run that `train` would start, and writes nothing. See docs/check.md.
+
+    A fault raises `UserError`. Warnings are logged as they are found, and returned too.
+    """
+    show_messages()
+    shorthands = {"make_env.env": env, "Runner.steps": steps, "Runner.seed": seed}
+    warnings: list[str] = []
+
+    def warn(messages: Iterable[str]) -> None:
+        for message in messages:
+            _log.warning("%s", message)
+            warnings.append(message)
+
+    with parsing.isolated():
+        given = parsing.parse(gin_files, gin_bindings, shorthands)
+        with contextlib.closing(Runner()) as runner:
+            # Before the run's own copies are made: some simulators allow only one.
+            probe = probing.probe(runner)
+            agent = runner.build()
+            settings.check_all_used(given)
+            runner.load_warm_start()
+            warn(advice.about_run(runner, agent, probe))
+            estimate = timing.estimate(runner, agent, probe)
+            warn(advice.about_estimate(estimate))
+            memory, disk = needs.estimate(runner, agent)
+            return Findings(
+                agent=type(agent).__name__,
+                observation_space=agent.spec.observation_space,
+                action_space=agent.spec.action_space,
+                random_play=probe.summary if probe else None,
+                resume=advice.resume(agent, probe),
+                networks=networks.describe(agent),
+                device=device_name(),
+                memory_bytes=memory,
+                disk_bytes=disk,
+                steps=runner.steps,
+                time=estimate,
+                warnings=warnings,
+            )

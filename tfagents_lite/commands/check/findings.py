@@ -1,0 +1,108 @@
+"""What `check` found, and how it is printed."""
+
+import dataclasses
+
+import gymnasium as gym
+
+from tfagents_lite import errors
+from tfagents_lite.commands.check.networks import Network
+from tfagents_lite.commands.check.probing import RandomPlay, Repeatability
+from tfagents_lite.commands.check.timing import Estimate
+
+_RESUME = {
+    Repeatability.EXACT: "exact: an episode follows from its seed and its actions",
+    Repeatability.IGNORES_SEED: "not exact: the environment ignores its seed",
+    Repeatability.OUTLIVES_EPISODE: "not exact: some state outlives an episode",
+    Repeatability.ALE_OPEN_GAMES: (
+        "not exact: ALE keeps its seed, but its open games are closed and started anew"
+    ),
+}
+
+
+@dataclasses.dataclass(frozen=True)
+class Findings:
+    """A run that can start. `str` gives what the command prints."""
+
+    agent: str
+    observation_space: gym.Space
+    action_space: gym.Space
+    random_play: RandomPlay | None  # None if there is no environment.
+    resume: Repeatability
+    networks: dict[str, Network]
+    device: str
+    memory_bytes: int
+    disk_bytes: int
+    steps: int
+    time: Estimate
+    warnings: list[str]
+
+    @property
+    def exact_resume(self) -> bool:
+        return self.resume is Repeatability.EXACT
+
+    @property
+    def seconds(self) -> float:
+        return self.time.seconds
+
+    def __str__(self) -> str:
+        rows = [
+            ("Agent", self.agent),
+            ("Observations", _one_line(self.observation_space)),
+            ("Actions", _one_line(self.action_space)),
+        ]
+        if self.random_play:
+            rows.append(("Random play", _describe_play(self.random_play)))
+            rows.append(("Resume", _RESUME[self.resume]))
+        for name, network in self.networks.items():
+            rows.append(("Network", f"{name}: {_describe_network(network)}"))
+        rows += [
+            ("Device", self.device),
+            ("Memory", f"about {errors.bytes_text(self.memory_bytes)}"),
+            ("Disk", f"up to {errors.bytes_text(self.disk_bytes)}"),
+            ("Time", _describe_time(self.time, self.steps)),
+        ]
+        lines = [f"{label:14}{text}" for label, text in rows]
+        caveat = f", with {len(self.warnings)} warning(s)" if self.warnings else ""
+        return "\n".join([*lines, "", f"The run can start{caveat}."])
+
+
+def _one_line(space: gym.Space) -> str:
+    return " ".join(str(space).split())
+
+
+def _describe_play(play: RandomPlay) -> str:
+    kept = "spaces and masks" if play.masked else "spaces"
+    text = f"{play.steps:,} steps fit the {kept}; {play.episodes:,} episode(s) ended"
+    if not play.episodes:
+        return text
+    return (
+        f"{text}, with mean return {play.mean_return:.4g} "
+        f"and length {play.mean_length:,.0f}"
+    )
+
+
+def _describe_network(network: Network) -> str:
+    size = f"{network.parameters:,} parameters"
+    if network.input_shape is None:
+        return size
+    return f"input {network.input_shape}, {size}"
+
+
+def _describe_time(estimate: Estimate, steps: int) -> str:
+    parts = {
+        "compiling": estimate.compiling,
+        "warm-up": estimate.warmup,
+        "learning": estimate.learning,
+        "evaluation": estimate.evaluation,
+    }
+    shares = [f"{name} {_duration(time)}" for name, time in parts.items() if time]
+    return (
+        f"about {_duration(estimate.seconds)} for {steps:,} steps ({', '.join(shares)})"
+    )
+
+
+def _duration(seconds: float) -> str:
+    for unit, size in (("days", 86_400), ("hours", 3_600), ("minutes", 60)):
+        if seconds >= 2 * size:
+            return f"{seconds / size:,.1f} {unit}"
+    return f"{seconds:.0f} seconds" if seconds >= 10 else f"{seconds:.1f} seconds"

@@ -1,0 +1,241 @@
+"""Plays random legal actions, and then repeats them in fresh copies of the environment.
+
+`EnvBatch` itself refuses results that break the spaces or the masks.
+"""
+
+import collections
+import contextlib
+import dataclasses
+import enum
+import time
+import zlib
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import tensorflow as tf
+from gymnasium import spaces
+
+from tfagents_lite import distributions, specs
+from tfagents_lite.compiled import Compiled
+from tfagents_lite.config import settings
+from tfagents_lite.envs import atari, factory
+from tfagents_lite.envs.backend import SerialBackend
+from tfagents_lite.envs.batch import EnvBatch, Game
+from tfagents_lite.experiment.runner import Runner
+
+PLAY_STEPS = 5_000
+PLAY_SECONDS = 6.0
+REPEAT_STEPS = 500
+REPEAT_SECONDS = 1.5
+_REPEATED_EPISODES = 3
+_SAMPLE_PERIOD = (
+    17  # A prime, so that short episodes are sampled at each of their steps.
+)
+
+
+class Repeatability(enum.Enum):
+    """Whether an episode can be played again from its seed and actions, as on resume."""
+
+    EXACT = enum.auto()
+    IGNORES_SEED = enum.auto()
+    OUTLIVES_EPISODE = enum.auto()
+    ALE_OPEN_GAMES = enum.auto()
+
+
+class RandomPlay(NamedTuple):
+    """The means are None if no episode ended."""
+
+    steps: int
+    episodes: int
+    mean_return: float | None
+    mean_length: float | None
+    masked: bool
+
+
+@dataclasses.dataclass
+class Probe:
+    """What random play showed.
+
+    Attributes:
+        time_limit: The most steps that an episode can take, if that is known.
+        frames: A sample of the observations, each a batch of one.
+        rewards: Of every step, as the learner sees them.
+        ends: For every step, whether it ended the learner's episode.
+        out_of_bounds: For each float Box that was left, the first value outside it.
+    """
+
+    spec: specs.EnvSpec
+    time_limit: int | None
+    frames: list[specs.Nest] = dataclasses.field(default_factory=list)
+    rewards: list[float] = dataclasses.field(default_factory=list)
+    ends: list[bool] = dataclasses.field(default_factory=list)
+    games: list[Game] = dataclasses.field(default_factory=list)
+    info_keys: set[str] = dataclasses.field(default_factory=set)
+    out_of_bounds: dict[str, str] = dataclasses.field(default_factory=dict)
+    repeatability: Repeatability = Repeatability.EXACT
+
+    @property
+    def summary(self) -> RandomPlay:
+        scores = [game.score for game in self.games]
+        lengths = [game.length for game in self.games]
+        return RandomPlay(
+            steps=len(self.rewards),
+            episodes=len(self.games),
+            mean_return=float(np.mean(scores)) if scores else None,
+            mean_length=float(np.mean(lengths)) if lengths else None,
+            masked=self.spec.has_action_mask,
+        )
+
+
+class _Move(NamedTuple):
+    """An action, with checksums of what came before it and after it."""
+
+    before: int
+    action: specs.Nest
+    after: int
+
+
+class _EpisodeStart(NamedTuple):
+    step: int
+    state: dict[str, Any]
+
+
+def probe(runner: Runner) -> Probe | None:
+    """Returns None if the run names no environment. One copy is open at a time."""
+
+    def fresh_copy() -> contextlib.closing[EnvBatch]:
+        return contextlib.closing(runner.make_env(num_envs=1, in_process=runner.debug))
+
+    try:
+        first_copy = fresh_copy()
+    except factory.NoEnvironmentError:
+        return None
+    with first_copy as envs:
+        found = Probe(envs.spec, _time_limit(envs))
+        moves, starts = _play(envs, runner.seed, found)
+    with fresh_copy() as envs:
+        envs.reset(runner.seed)
+        keeps_seed = _repeats(envs, moves)
+    if not keeps_seed:
+        found.repeatability = Repeatability.IGNORES_SEED
+    elif isinstance(envs.backend, atari.NativeBackend):
+        found.repeatability = Repeatability.ALE_OPEN_GAMES
+    else:
+        with fresh_copy() as envs:
+            for start in reversed(starts):
+                lost = envs.restore(start.state).any()
+                if lost or not _repeats(envs, moves[start.step :]):
+                    found.repeatability = Repeatability.OUTLIVES_EPISODE
+                    break
+    return found
+
+
+def _time_limit(envs: EnvBatch) -> int | None:
+    if envs.spec.protocol:
+        return envs.spec.protocol["max_episode_steps"]
+    bound = settings.in_use().get("make_env.max_episode_steps", "")
+    if bound.isdecimal():
+        return int(bound)
+    if isinstance(envs.backend, SerialBackend):
+        registered = envs.backend.envs[0].spec
+        return registered.max_episode_steps if registered else None
+    return None
+
+
+def _play(
+    envs: EnvBatch, seed: int, found: Probe
+) -> tuple[list[_Move], Sequence[_EpisodeStart]]:
+    """Fills in `found`. Returns every move, and where the last few episodes started."""
+    envs.reset(seed)
+    choose = _random_policy(envs.spec, seed)
+    choose(envs.observation)  # Traces it, before the clock starts.
+    boxes = _float_boxes(envs.spec.observation_space)
+    moves: list[_Move] = []
+    starts = collections.deque[_EpisodeStart](maxlen=_REPEATED_EPISODES)
+    deadline = time.perf_counter() + PLAY_SECONDS
+    while len(moves) < PLAY_STEPS and time.perf_counter() < deadline:
+        if len(moves) % _SAMPLE_PERIOD == 0:
+            found.frames.append(specs.map_nest(np.copy, envs.observation))
+        before = _checksum(envs.observation)
+        action = choose(envs.observation)
+        step = envs.step(action)
+        moves.append(_Move(before, action, _result_checksum(step)))
+        found.rewards.append(float(step.reward[0]))
+        found.ends.append(bool(step.terminated[0] or step.truncated[0]))
+        found.games += envs.finished
+        found.info_keys.update(envs.outcome.infos[0])
+        if step.first[0]:
+            _note_out_of_bounds(boxes, step.observation, found.out_of_bounds)
+        _note_out_of_bounds(boxes, step.next_observation, found.out_of_bounds)
+        if envs.finished:
+            starts.append(_EpisodeStart(len(moves), envs.state()))
+    return moves, starts
+
+
+def _random_policy(
+    spec: specs.EnvSpec, seed: int
+) -> Callable[[specs.Nest], specs.Nest]:
+    """Returns a policy that is uniform over legal choices, and Gaussian in a Box."""
+    single_frames = dataclasses.replace(spec, stack_size=1)
+    codec = distributions.ActionCodec(spec.action_space)
+    codec.check_mask(single_frames)
+    rng = tf.random.Generator.from_seed(seed)
+
+    def choose(observation: specs.Nest) -> specs.Nest:
+        distribution = distributions.ActionDistribution(
+            codec,
+            logits=tf.zeros([1, codec.num_logits]),
+            log_std=tf.zeros(codec.num_continuous),
+            mask=distributions.action_mask(single_frames, observation),
+        )
+        return codec.decode(distribution.sample(rng))
+
+    return Compiled(choose, jit_compile=False)
+
+
+def _repeats(envs: EnvBatch, moves: Sequence[_Move]) -> bool:
+    """Stops at the first difference, as the actions after it might be illegal."""
+    deadline = time.perf_counter() + REPEAT_SECONDS
+    for move in moves[:REPEAT_STEPS]:
+        if _checksum(envs.observation) != move.before:
+            return False
+        if _result_checksum(envs.step(move.action)) != move.after:
+            return False
+        if time.perf_counter() > deadline:
+            break
+    return True
+
+
+def _result_checksum(step: specs.Step) -> int:
+    result = (step.next_observation, step.reward, step.terminated, step.truncated)
+    return _checksum(result)
+
+
+def _checksum(nest: specs.Nest) -> int:
+    return zlib.crc32(b"".join(leaf.tobytes() for leaf in specs.leaves(nest)))
+
+
+def _float_boxes(space: spaces.Space) -> dict[int, tuple[str, spaces.Box]]:
+    """Returns each float Box with its name, by its place among the space's leaves."""
+    named = specs.named_leaves("observation", specs.nest_of(space))
+    return {
+        index: (name, leaf)
+        for index, (name, leaf) in enumerate(named.items())
+        if isinstance(leaf, spaces.Box) and np.issubdtype(leaf.dtype, np.floating)
+    }
+
+
+def _note_out_of_bounds(
+    boxes: dict[int, tuple[str, spaces.Box]],
+    observation: specs.Nest,
+    out_of_bounds: dict[str, str],
+) -> None:
+    leaves = specs.leaves(observation)
+    for index, (name, box) in boxes.items():
+        value = np.asarray(leaves[index][0])
+        outside = (value < box.low) | (value > box.high)
+        if name not in out_of_bounds and outside.any():
+            low = box.low[outside][0]
+            high = box.high[outside][0]
+            out_of_bounds[name] = f"{value[outside][0]:g}, outside [{low:g}, {high:g}]"
