@@ -209,6 +209,16 @@ def test_what_hampers_a_run_is_one_warning(env, warning, exact, caplog):
     assert findings.exact_resume == exact
 
 
+def test_drawing_from_numpys_global_stream_is_ignoring_the_seed():
+    class Global(toys.Counter):
+        def pay(self, action):
+            return np.random.random()
+
+    np.random.seed(1)
+    assert "ignores its seed" in check_env(Global).warnings[0]
+    assert np.random.random() == np.random.RandomState(1).random()
+
+
 def test_a_mask_left_in_info_is_a_warning():
     assert "@ActionMaskFromInfo" in check_env("Taxi-v4").warnings[0]
 

@@ -1,5 +1,8 @@
 """What holds for every command that reads a run."""
 
+import random
+
+import numpy as np
 import pytest
 import toys
 from support import QUICK_DQN
@@ -66,3 +69,25 @@ def test_a_function_for_env_gets_only_the_kwargs_that_it_takes(run, caplog):
     assert "{'length': 5, 'spread': 2}" in caplog.text
     for env in (toys.Counter, lambda length: toys.Counter(length=length)):
         assert tfagents_lite.evaluate(run, env=env)["mean_length"] == 5
+
+
+class GloballyRandom(toys.Counter):
+    def pay(self, action):
+        return np.random.random() + random.random()
+
+
+@pytest.mark.parametrize("command", ["evaluate", "load", "export"])
+def test_the_callers_random_streams_are_left_as_they_were(command, run, tmp_path):
+    options = {"evaluate": {"env": GloballyRandom}, "export": {"out": tmp_path / "out"}}
+    random.seed(1)
+    np.random.seed(1)
+    getattr(tfagents_lite, command)(run, **options.get(command, {}))
+    assert random.random() == random.Random(1).random()
+    assert np.random.random() == np.random.RandomState(1).random()
+
+
+def test_the_seed_fixes_an_environment_that_draws_from_the_global_streams(run):
+    first, again, other = (
+        tfagents_lite.evaluate(run, env=GloballyRandom, seed=seed) for seed in (0, 0, 1)
+    )
+    assert first == again != other

@@ -10,6 +10,8 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import gin
+import keras
+import numpy as np
 
 from tfagents_lite import errors, specs
 from tfagents_lite.agents.actor import Actor
@@ -18,7 +20,7 @@ from tfagents_lite.commands.log import show_messages
 from tfagents_lite.config import parsing, settings
 from tfagents_lite.config.mistakes import Key
 from tfagents_lite.envs.batch import EnvBatch
-from tfagents_lite.experiment import checkpoints
+from tfagents_lite.experiment import checkpoints, seeding
 from tfagents_lite.experiment.folder import RunFolder
 from tfagents_lite.experiment.runner import Runner
 from tfagents_lite.networks import precision, weights
@@ -43,6 +45,9 @@ class Trained:
         """Returns environments, only one if it is to be shown, and an actor for them."""
         errors.check_integers(1, episodes=episodes)
         errors.check_integers(0, seed=seed)
+        # For an environment that draws from the global streams, which `open_run` restores.
+        global_seed = np.random.SeedSequence([seed, 3]).generate_state(1)[0]
+        keras.utils.set_random_seed(int(global_seed))
         envs = self.runner.open_eval_envs(
             1 if render_mode else episodes, render_mode=render_mode
         )
@@ -62,7 +67,10 @@ def open_run(
     env: Any = None,
     needs_env: bool = True,
 ) -> Iterator[Trained]:
-    """Rebuilds the agent under the run's own configuration, which lasts for the block."""
+    """Rebuilds the agent under the run's own configuration, which lasts for the block.
+
+    The caller's global random streams are as they were afterwards.
+    """
     show_messages()
     folder = RunFolder(base_dir)
     record = folder.read()
@@ -76,7 +84,7 @@ def open_run(
         check_bindings = functools.partial(
             settings.check_given_used, given, record["settings"]
         )
-        with contextlib.closing(Runner()) as runner:
+        with contextlib.closing(Runner()) as runner, seeding.seeded(runner.seed):
             agent = runner.make_agent(specs.EnvSpec.from_json(saved["spec"]))
             weights.restore(agent.parts, saved["parts"])
             for layer in (layer for part in agent.parts.values() for layer in part):

@@ -11,6 +11,7 @@ from tfagents_lite.commands.check import advice, networks, probing, timing
 from tfagents_lite.commands.check.findings import Findings
 from tfagents_lite.commands.log import show_messages
 from tfagents_lite.config import parsing, settings
+from tfagents_lite.experiment import seeding
 from tfagents_lite.experiment.folder import device_name
 from tfagents_lite.experiment.runner import Runner
 
@@ -42,7 +43,8 @@ def check(
         given = parsing.parse(gin_files, gin_bindings, shorthands)
         with contextlib.closing(Runner()) as runner:
             # Before the run's own copies are made: some simulators allow only one.
-            probe = probing.probe(runner)
+            with seeding.seeded(runner.seed):
+                probe = probing.probe(runner)
             agent = runner.build()
             settings.check_all_used(given)
             runner.load_warm_start()

@@ -42,7 +42,7 @@ def estimate(runner: Runner, agent: Agent, probe: Probe | None) -> Estimate:
     first = trial.run_periods(0, PATIENCE_SECONDS)  # It compiles the update.
     if not first.steps:
         raise errors.UserError(f"{type(agent).__name__} never adds to self.steps.")
-    samples = []
+    samples: list[_Sample] = []
     if first.finished:
         deadline = time.perf_counter() + LEARNING_SECONDS
         while not samples or time.perf_counter() < deadline:
