@@ -78,7 +78,7 @@ def refused_name(error: Exception) -> str:
         if _DOPAMINE_CONFIGURABLES.fullmatch(selector):
             return f"{selector} is Dopamine's. {_DOPAMINE_ADVICE}"
         module, _, name = selector.rpartition(".")
-        known_names = [configurable.name for _, configurable in registry.items()]
+        known_names = [c.name for _, c in registry.items() if c.module != "gin"]
         return (
             f"{message}{errors.suggestion(name, known_names)} Any other class needs the "
             f"line `import {module or 'its_module'}` first, and must be in that module."
@@ -136,7 +136,7 @@ def _refers_to(value: Any, name: str, with_parentheses: bool = False) -> bool:
 
 def _is_about(message: str, argument: str, value: Any) -> bool:
     """Returns whether the message's first line names the argument, or quotes its text."""
-    first_line = message.partition("\n")[0]
+    first_line = message.partition("\n")[0].partition(" Did you mean")[0]
     if isinstance(value, str) and f"'{value}'" in first_line:
         return True
     # A plain word such as `steps` names a setting only as the subject of the message.
