@@ -1,12 +1,10 @@
 import csv
 import functools
 import http.server
-import inspect
 import json
 import sys
 import threading
 
-import gin
 import pytest
 from support import TESTS, run
 
@@ -126,8 +124,8 @@ def test_logs_as_they_are_found(tmp_path):
         log.write_text(changed)
         assert made(tmp_path, "runs") == clean
     log.write_text(text + "375000,oops,1,1\n")
-    with pytest.raises(errors.UserError, match="Row 3 of .*episodes.csv"):
-        made(tmp_path, "runs")
+    (bad,) = made(tmp_path, "left_out")
+    assert "episodes.csv, line 4: return is 'oops'" in bad["reason"]
 
 
 def test_mistakes_are_named_and_nothing_else_is_overwritten(tmp_path, reference):
@@ -172,21 +170,7 @@ def test_stored_runs_are_reported_without_tensorflow(tmp_path):
     )
 
 
-def test_the_listed_defaults_are_the_signatures():
-    for key, value in dopamine.DEFAULTS.items():
-        owner, name = key.split(".")
-        default = (
-            inspect.signature(gin.config._REGISTRY.get_match(owner).wrapped)
-            .parameters[name]
-            .default
-        )
-        default = f"@{default.__name__}" if callable(default) else default
-        assert value == (list(default) if isinstance(default, tuple) else default)
-
-
-@pytest.mark.parametrize(
-    "preset", ["dqn_rmsprop_atari", "qr_dqn_atari", "dqn_nature_atari"]
-)
+@pytest.mark.parametrize("preset", [*dopamine.AGENTS, "dqn_nature_atari"])
 def test_a_real_config_matches_its_own_published_agent(preset, tmp_path):
     with parsing.isolated():
         parsing.parse(preset, "Runner.eval_episodes = 0", {"Runner.steps": 10})
@@ -197,4 +181,7 @@ def test_a_real_config_matches_its_own_published_agent(preset, tmp_path):
     nearest, differences = dopamine.nearest_preset(
         runs.read_settings(tmp_path / "config.gin")
     )
-    assert (nearest == preset and not differences) == (preset in dopamine.AGENTS)
+    if preset in dopamine.AGENTS:
+        assert (nearest, differences) == (preset, [])
+    else:
+        assert differences

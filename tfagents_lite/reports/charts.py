@@ -9,7 +9,7 @@ from matplotlib import figure, ticker
 from matplotlib.axes import Axes
 
 from tfagents_lite.reports import dopamine
-from tfagents_lite.reports.tables import Report
+from tfagents_lite.reports.tables import Report, Row
 
 
 def colours(report: Report) -> dict[str, str]:
@@ -35,14 +35,8 @@ def plot(axes: Axes, report: Report, env: str, colour_of: Mapping[str, str]) -> 
     """A point stands in the middle of the steps that it averages."""
     end = max(row["step"] for row in report.tables["runs"] if row["env"] == env)
     for label, colour in colour_of.items():
-        fine, coarse = (
-            [
-                r
-                for r in report.tables[name]
-                if (r["configuration"], r["env"]) == (label, env)
-            ]
-            for name in ("curves", "comparison")
-        )
+        fine = _rows(report, "curves", label, env)
+        coarse = _rows(report, "comparison", label, env)
         if (published := report.published.get((label, env))) is not None:
             shown = published[:, : -(-end // dopamine.ITERATION_STEPS)]
             edges = np.arange(shown.shape[1] + 1) * dopamine.ITERATION_STEPS
@@ -52,9 +46,9 @@ def plot(axes: Axes, report: Report, env: str, colour_of: Mapping[str, str]) -> 
                 )
         for rows in filter(None, (fine, coarse)):
             x = [(row["from_step"] + row["step"]) / 2 for row in rows]
-            mean, low, high = (
-                [row[k] for row in rows] for k in ("return", "low", "high")
-            )
+            mean = [row["return"] for row in rows]
+            low = [row["low"] for row in rows]
+            high = [row["high"] for row in rows]
             if rows is fine and coarse:
                 axes.plot(x, mean, color=colour, alpha=0.3, lw=1)
                 continue
@@ -65,3 +59,8 @@ def plot(axes: Axes, report: Report, env: str, colour_of: Mapping[str, str]) -> 
     axes.xaxis.set_major_formatter(ticker.EngFormatter(sep=""))
     axes.spines[["top", "right"]].set_visible(False)
     axes.grid(alpha=0.2)
+
+
+def _rows(report: Report, table: str, label: str, env: str) -> list[Row]:
+    rows = report.tables[table]
+    return [row for row in rows if row["configuration"] == label and row["env"] == env]

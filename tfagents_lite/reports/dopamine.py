@@ -13,7 +13,8 @@ from pathlib import Path
 import numpy as np
 
 from tfagents_lite import archive, errors, presets
-from tfagents_lite.reports import runs
+from tfagents_lite.reports import configs
+from tfagents_lite.reports.defaults import DEFAULTS
 
 ITERATION_STEPS = 250_000
 ADDRESS = (
@@ -28,66 +29,45 @@ AGENTS = {
     "qr_dqn_atari": "Quantile (JAX)",
     "iqn_atari": "IQN",
 }
-# What those presets leave at its default. A test holds these to the signatures.
-DEFAULTS: runs.Settings = {
-    "AtariProtocol.fire_on_reset": False,
-    "AtariProtocol.full_action_space": False,
-    "AtariProtocol.noop_frames": 0,
-    "AtariProtocol.noop_steps": 0,
-    "CategoricalValue.vmin": None,
-    "DQNAgent.augmentation": False,
-    "DQNAgent.double_dqn": False,
-    "DQNAgent.dueling": False,
-    "DQNAgent.initializer": "glorot",
-    "DQNAgent.max_grad_norm": None,
-    "DQNAgent.noisy": False,
-    "DQNAgent.optimizer": "@FusedAdam",
-    "DQNAgent.replay": "@ReplayBuffer",
-    "DQNAgent.replay_scheme": "uniform",
-    "DQNAgent.target_update_tau": 1.0,
-    "DQNAgent.update_horizon": 1,
-    "DQNAgent.updates_per_period": 1,
-    "FusedAdam.beta_1": 0.9,
-    "FusedAdam.beta_2": 0.999,
-    "ImplicitQuantileValue.kappa": 1.0,
-    "ImplicitQuantileValue.quantile_embedding_dim": 64,
-    "NatureCNN.filters": [32, 64, 64],
-    "NatureCNN.initializer": "glorot",
-    "PrioritizedSampler.importance_exponent": 0.5,
-    "PrioritizedSampler.priority_exponent": 0.5,
-    "Runner.warm_start": None,
-    "make_env.fill_behavior": "zeros",
-    "make_env.kwargs": None,
-    "make_env.terminal_on_life_loss": False,
-    "make_env.wrappers": [],
-}
+# The published curves are of training, and a module acts only through a binding.
+_IRRELEVANT = {"DQNAgent.epsilon_eval", configs.IMPORTS}
 _MAX_BYTES = 16 << 20
 
 
-def nearest_preset(settings: runs.Settings) -> tuple[str, list[str]]:
-    """Returns the preset of a published agent, and the settings that differ from it."""
-    ours = DEFAULTS | settings
-    differences = {
-        preset: [
-            name for name, value in _expected(preset).items() if ours.get(name) != value
-        ]
-        for preset in AGENTS
+def nearest_preset(settings: configs.Settings) -> tuple[str, list[str]]:
+    """Returns the preset of a published agent, and the settings that differ from it.
+
+    A setting that is absent has its default. Those of the `fast` preset are no difference.
+    """
+    fast = _preset("fast")
+    ours = DEFAULTS | {
+        name: value
+        for name, value in configs.shaping(settings).items()
+        if (name, value) not in fast.items()
     }
+    differences = {}
+    for preset in AGENTS:
+        theirs = DEFAULTS | _preset(preset)
+        differences[preset] = [
+            name
+            for name in ours | theirs
+            if name not in _IRRELEVANT
+            if name not in ours or name not in theirs or ours[name] != theirs[name]
+        ]
     return min(differences.items(), key=lambda item: len(item[1]))
 
 
 @functools.cache
-def _expected(preset: str) -> runs.Settings:
-    settings = runs.shaping(runs.read_settings(presets.FOLDER / f"{preset}.gin"))
-    del settings["DQNAgent.epsilon_eval"]  # The published curves are of training.
-    return settings | {k: v for k, v in DEFAULTS.items() if k not in settings}
+def _preset(name: str) -> configs.Settings:
+    return configs.shaping(configs.read_settings(presets.FOLDER / f"{name}.gin"))
 
 
 class Reference:
     """A folder of Dopamine's JSON files, their address, or 'dopamine' for `ADDRESS`."""
 
     def __init__(self, source: str) -> None:
-        self._folder, self._address = Path(source).expanduser(), None
+        self._folder = Path(source).expanduser()
+        self._address = None
         if source == "dopamine" or source.startswith(("http://", "https://")):
             self._address = ADDRESS if source == "dopamine" else source.rstrip("/")
             cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")

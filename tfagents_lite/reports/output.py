@@ -13,7 +13,7 @@ PAGE_START = '<!doctype html>\n<meta name="generator" content="tfagents-lite">'
 _CSV_COLUMNS = """
     table configuration env run seed statistic games runs unfinished from_step step return
     low high human_normalized evaluation published published_low published_high difference
-    tolerance verdict
+    tolerance verdict reason
 """.split()
 CSV_START = ",".join(_CSV_COLUMNS[:3])
 
@@ -38,6 +38,7 @@ th { position: sticky; top: 0; background: #f3f3f3 } .text { text-align: left }
 <h1>Training report</h1>
 """
 _SECTIONS = {
+    "left_out": ("Left out", "These runs are in no curve or score."),
     "scores": (
         "Final scores",
         "A run's return is the mean of its last 100 training games; low and high are the "
@@ -130,7 +131,12 @@ def summary(report: Report) -> str:
     tables = filter(
         None, (report.tables["scores"], report.tables["aggregates"], latest)
     )
-    return "\n\n".join([*map(_text_table, tables), *map(_cell, report.notes)])
+    left_out = [
+        f"Left out {row['run']}: {row['reason']}" for row in report.tables["left_out"]
+    ]
+    return "\n\n".join(
+        [*map(_text_table, tables), *map(_cell, report.notes + left_out)]
+    )
 
 
 def _columns(rows: list[Row]) -> dict[str, bool]:

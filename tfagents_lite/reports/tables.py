@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from tfagents_lite import games
-from tfagents_lite.reports import dopamine, scores
-from tfagents_lite.reports.runs import Run
+from tfagents_lite import errors, games
+from tfagents_lite.reports import configs, dopamine, labels, scores
+from tfagents_lite.reports.runs import BadRun, Run
 
 Row = dict[str, Any]
 Groups = dict[tuple[str, str], list[Run]]
@@ -25,9 +25,9 @@ class Report:
     """All that the page, the CSV file and the summary show.
 
     Attributes:
-        tables: Rows of 'scores', 'aggregates', 'comparison', 'runs' and 'curves'.
+        tables: Rows of 'scores', 'aggregates', 'comparison', 'runs', 'curves' and 'left_out'.
         published: The runs [5, iterations] to draw behind a configuration and environment.
-        notes: Why some have none.
+        notes: Why some have none, and what else a reader should know of the numbers.
     """
 
     tables: dict[str, list[Row]]
@@ -35,15 +35,24 @@ class Report:
     notes: list[str]
 
 
-def build(runs: Sequence[Run], reference: dopamine.Reference | None) -> Report:
+def build(
+    found: Sequence[Run | BadRun], reference: dopamine.Reference | None
+) -> Report:
+    runs = [run for run in found if isinstance(run, Run)]
+    bad_runs = [run for run in found if isinstance(run, BadRun)]
+    if not runs:
+        reasons = "\n".join(run.reason for run in bad_runs)
+        raise errors.UserError(f"No run can be scored.\n{reasons}")
     groups: Groups = collections.defaultdict(list)
-    for label, run in zip(_labels(runs), runs):
+    for label, run in zip(labels.of(runs), runs):
         groups[label, run.env].append(run)
     groups = dict(sorted(groups.items()))
     published, notes = _published(groups, reference) if reference else ({}, [])
+    notes += _cautions(groups)
     tables: dict[str, list[Row]] = {
         name: [] for name in ("scores", "aggregates", "comparison", "runs", "curves")
     }
+    tables["left_out"] = [{"run": run.name, "reason": run.reason} for run in bad_runs]
     tables["aggregates"] += _aggregates(groups)
     for (label, env), seeds in groups.items():
         longest = max(run.reached for run in runs if run.env == env)
@@ -60,41 +69,41 @@ def build(runs: Sequence[Run], reference: dopamine.Reference | None) -> Report:
     return Report(tables, published, notes)
 
 
-def _labels(runs: Sequence[Run]) -> list[str]:
-    """Names each run by its published preset or its agent, and by what tells it from others."""
-    labels = []
-    for run in runs:
-        preset, differences = dopamine.nearest_preset(run.settings)
-        agent = str(run.settings.get("Runner.agent")).lstrip("@")
-        labels.append(agent if differences else preset)
-    # A setting that only one side has follows from another, so those come last.
-    counts = collections.Counter(name for run in runs for name in run.settings)
-    for name in sorted(counts, key=lambda name: (-counts[name], name)):
-        values = [_text(run.settings.get(name, "default")) for run in runs]
-        seen = collections.defaultdict(set)
-        for label, value, run in zip(labels, values, runs):
-            if name in run.settings or not _may_be_absent(name):
-                seen[label].add(value)
-        labels = [
-            f"{label}, {name}={value}" if len(seen[label]) > 1 else label
-            for label, value in zip(labels, values)
-        ]
-    return labels
-
-
-def _may_be_absent(name: str) -> bool:
-    """The environment decides whether these are used at all."""
-    return name.startswith(("AtariProtocol.", "MLP.", "NatureCNN."))
-
-
-def _text(value: Any) -> str:
-    return str(int(value) if isinstance(value, float) and value.is_integer() else value)
+def _cautions(groups: Groups) -> Iterator[str]:
+    unknown = set()
+    for (label, env), seeds in groups.items():
+        counts = collections.Counter(run.seed for run in seeds if run.seed is not None)
+        for seed, count in counts.items():
+            if count > 1:
+                yield (
+                    f"{label} on {env} has {count} runs of seed {seed}, which are not "
+                    "independent."
+                )
+        for run in seeds:
+            if run.unexplained_steps:
+                yield (
+                    f"{run.name}: {run.unexplained_steps:,} steps are in no row of "
+                    "episodes.csv. A resume closed a game, or rows are lost; without "
+                    "metrics.csv, a report cannot tell which."
+                )
+            unknown |= {
+                name
+                for name, value in run.settings.items()
+                if isinstance(value, configs.UnknownValue)
+            }
+    if unknown and len(groups) > 1:
+        yield (
+            f"Runs that were given a Python object ({', '.join(sorted(unknown))}) are not "
+            "pooled, as their folders do not say what it was. To pool seeds, give an "
+            "environment's id or a gin reference instead."
+        )
 
 
 def _published(
     groups: Groups, reference: dopamine.Reference
 ) -> tuple[dict[tuple[str, str], np.ndarray], list[str]]:
-    published, notes = {}, []
+    published = {}
+    notes = []
     for (label, env), seeds in groups.items():
         preset, differences = dopamine.nearest_preset(seeds[0].settings)
         if not (game := games.game_of(env)):
@@ -128,7 +137,8 @@ def _finals(seeds: list[Run], kind: str) -> list[float]:
 
 
 def _summary(seeds: list[Run]) -> Row:
-    training, evaluation = _finals(seeds, "training"), _finals(seeds, "evaluation")
+    training = _finals(seeds, "training")
+    evaluation = _finals(seeds, "evaluation")
     mean = float(np.mean(training)) if training else None
     return {
         "runs": len(seeds),
@@ -194,10 +204,9 @@ def _curve(seeds: list[Run], width: int, whole: bool = False) -> Iterator[Row]:
     means = [scores.window_means(run.steps, run.returns, width, count) for run in seeds]
     for k, column in enumerate(np.transpose(means)):
         end = (k + 1) * width
-        counted = [run.reached >= end or not whole for run in seeds] & np.isfinite(
-            column
-        )
-        if len(values := column[counted]):
+        counted = np.array([run.reached >= end or not whole for run in seeds])
+        values = column[counted & np.isfinite(column)]
+        if len(values):
             yield {
                 "from_step": k * width,
                 "step": min(end, max(run.reached for run in seeds)),
@@ -214,10 +223,8 @@ def _comparison(seeds: list[Run], published: np.ndarray | None) -> Iterator[Row]
     for row in _curve(seeds, dopamine.ITERATION_STEPS, whole=True):
         if (k := row["from_step"] // dopamine.ITERATION_STEPS) < published.shape[1]:
             theirs = published[:, k]
-            difference, tolerance = (
-                row["return"] - float(theirs.mean()),
-                scores.tolerance(theirs),
-            )
+            difference = row["return"] - float(theirs.mean())
+            tolerance = scores.tolerance(theirs)
             side = "above" if difference > 0 else "below"
             yield row | {
                 "published": float(theirs.mean()),

@@ -1,0 +1,184 @@
+"""A report scores only whole runs, and pools only those that are known to be alike."""
+
+import csv
+import functools
+import re
+import shutil
+
+import gymnasium as gym
+import pytest
+from support import TESTS
+
+import tfagents_lite
+from tfagents_lite import errors
+from tfagents_lite.commands.report import report
+from tfagents_lite.reports import dopamine
+
+KEPT = TESTS.parent / "benchmarks/runs"
+QUICK = {"Runner.eval_episodes": 0, "DQNAgent.jit_compile_actor": False}
+
+
+def table(folder, name, column):
+    report([folder], str(folder / "report.html"))
+    with (folder / "report.csv").open(encoding="utf-8") as file:
+        return [row[column] for row in csv.DictReader(file) if row["table"] == name]
+
+
+def stored_run(folder, more="", source=TESTS / "fixtures/format_1/td3"):
+    """Copies a run's logs and config, and adds bindings. TD3's has 4 games, by step 20."""
+    shutil.copytree(source, folder, ignore=shutil.ignore_patterns("checkpoints"))
+    with (folder / "config.gin").open("a") as file:
+        file.write(f"\n{more}\n")
+    return folder / "episodes.csv"
+
+
+def edit(path, change):
+    path.write_text(change(path.read_text()), newline="")
+
+
+def reordered(text, pick):
+    header, *lines = text.splitlines(keepends=True)
+    return header + "".join(pick(lines))
+
+
+@pytest.mark.parametrize(
+    "resave",
+    [
+        lambda text: text.replace(",", ";"),
+        lambda text: text.replace(",", ";").replace(".", ",").replace("\n", "\r\n"),
+        lambda text: text.replace(",", "\t"),
+        lambda text: text.replace(",", ", "),
+        lambda text: text.replace("step,return", "Step,Return"),
+        lambda text: "TD3, first try\n" + text,
+        lambda text: reordered(text, reversed),
+    ],
+)
+def test_logs_saved_by_a_spreadsheet_give_the_same_report(tmp_path, resave):
+    log = stored_run(tmp_path / "a")
+    table(tmp_path, "runs", "run")
+    clean = (tmp_path / "report.csv").read_text()
+    edit(log, resave)
+    edit(log.with_name("metrics.csv"), resave)
+    table(tmp_path, "runs", "run")
+    assert (tmp_path / "report.csv").read_text() == clean
+
+
+@pytest.mark.parametrize(
+    ("damage", "reason"),
+    [
+        (lambda text: reordered(text, lambda rows: rows[:2]), "holds 2 of the 4 games"),
+        (lambda text: reordered(text, lambda rows: rows[1:]), "holds 3 of the 4 games"),
+        (lambda text: text[:-20], "holds 3 of the 4 games"),
+        (lambda text: "", "holds 0 of the 4 games"),
+        (lambda text: reordered(text, lambda rows: rows * 2), "6: it repeats line 2"),
+        (lambda text: text + "25,-1,,,,\n30,-1,5,1,0,1\n", "line 6: length is ''"),
+        (lambda text: text.replace("return", "score"), "no column 'return'"),
+    ],
+)
+def test_a_bad_run_is_left_out_and_named(tmp_path, capsys, damage, reason):
+    stored_run(tmp_path / "good")
+    edit(stored_run(tmp_path / "bad", "Runner.seed = 9"), damage)
+    assert table(tmp_path, "runs", "run") == [str(tmp_path / "good")]
+    assert re.search(f"Left out .*bad: .*{reason}", capsys.readouterr().out)
+    assert "<h2>Left out</h2>" in (tmp_path / "report.html").read_text()
+    with pytest.raises(errors.UserError, match=reason):
+        table(tmp_path / "bad", "runs", "run")
+
+
+@pytest.mark.parametrize("name", ["config.gin", "episodes.csv"])
+def test_a_run_that_lacks_a_file_is_named(tmp_path, name):
+    stored_run(tmp_path / "good")
+    stored_run(tmp_path / "bad").with_name(name).unlink()
+    assert table(tmp_path, "left_out", "run") == [str(tmp_path / "bad")]
+
+
+def test_without_metrics_a_gap_in_the_games_is_named(tmp_path, capsys):
+    log = stored_run(tmp_path / "a")
+    log.with_name("metrics.csv").unlink()
+    table(tmp_path, "runs", "run")
+    assert "in no row" not in capsys.readouterr().out
+    edit(log, lambda text: reordered(text, lambda rows: rows[2:]))
+    table(tmp_path, "runs", "run")
+    assert "10 steps are in no row" in capsys.readouterr().out
+
+
+def test_runs_given_python_objects_are_not_pooled(tmp_path, capsys):
+    for steps in (5, 6):
+        env = functools.partial(gym.make, "CartPole-v1", max_episode_steps=steps)
+        folder = tmp_path / f"envs/{steps}"
+        tfagents_lite.train(folder, "dqn_cartpole", QUICK, env=env, steps=12)
+    assert table(tmp_path / "envs", "scores", "runs") == ["1", "1"]
+    assert "Python object (make_env.env)" in capsys.readouterr().out
+
+    bindings = QUICK | {"DQNAgent.learning_rate": lambda step: 1e-3}
+    tfagents_lite.train(tmp_path / "rates/a", "dqn_cartpole", bindings, steps=12)
+    shutil.copytree(tmp_path / "rates/a", tmp_path / "rates/b")
+    assert table(tmp_path / "rates", "scores", "runs") == ["1", "1"]
+
+
+def test_a_run_whose_settings_changed_on_the_way_stands_apart(tmp_path):
+    train = functools.partial(tfagents_lite.train, gin_files="dqn_cartpole")
+    final = QUICK | {"DQNAgent.learning_rate": 0.5}
+    train(tmp_path / "a", gin_bindings=QUICK | {"DQNAgent.learning_rate": 1}, steps=6)
+    train(tmp_path / "a", gin_bindings=final, steps=12)
+    train(tmp_path / "b", gin_bindings=final, steps=12, seed=1)
+    labels = table(tmp_path, "scores", "configuration")
+    assert labels[0] == "DQNAgent, DQNAgent.learning_rate until step 6=1"
+
+
+@pytest.mark.parametrize(
+    ("one", "other"),
+    [
+        ("Runner.steps = 10", "Runner.steps = 20"),
+        ("import nets_a", "import nets_b"),
+        ("Runner.make_env = @mine", "Runner.seed = 9"),
+        (
+            "Runner.warm_start = 'a'",
+            "Runner.warm_start = 'a'\nRunner.warm_start_checkpoint = 'best'",
+        ),
+        (
+            "LinearSchedule.steps = None",
+            "LinearSchedule.steps = None\nRunner.steps = 9\nRunner.seed = 9",
+        ),
+    ],
+)
+def test_any_setting_that_shapes_a_run_tells_it_apart(tmp_path, one, other):
+    stored_run(tmp_path / "a", one)
+    stored_run(tmp_path / "b", other)
+    assert table(tmp_path, "scores", "runs") == ["1", "1"]
+
+
+def test_a_default_is_the_same_whether_it_is_written_or_absent(tmp_path, capsys):
+    stored_run(tmp_path / "a")
+    stored_run(tmp_path / "b", "TD3Agent.optimizer = @FusedAdam")
+    edit(tmp_path / "b/config.gin", lambda text: re.sub(".*beta_1.*", "", text))
+    assert table(tmp_path, "scores", "runs") == ["2"]
+    assert re.search("has 2 runs of seed .* not independent", capsys.readouterr().out)
+
+
+@pytest.mark.parametrize(
+    ("more", "label"),
+    [
+        ("include 'fast'\nDQNAgent.epsilon_eval = 0.5\nRunner.steps = 9", "iqn_atari"),
+        ("rate = 5e-5\nDQNAgent.learning_rate = %rate", "iqn_atari"),
+        ("ReplayBuffer.extras = {'a': 1}", "DQNAgent"),
+        ("ImplicitQuantileValue.setting_of_a_later_release = 1", "DQNAgent"),
+        ("Runner.num_envs = 256", "DQNAgent"),
+        (
+            "# DQNAgent.optimizer was a Python object, and must be given again.",
+            "DQNAgent",
+        ),
+    ],
+)
+def test_any_other_setting_is_a_difference_from_a_published_agent(
+    tmp_path, more, label
+):
+    (tmp_path / "config.gin").write_text(f"include 'iqn_atari'\n{more}\n")
+    (tmp_path / "episodes.csv").write_text("step,return,length\n5,1.0,5\n")
+    assert table(tmp_path, "scores", "configuration") == [label]
+
+
+def test_the_kept_runs_are_their_published_agents(tmp_path):
+    shutil.copytree(KEPT, tmp_path / "runs")
+    labels = table(tmp_path, "scores", "configuration")
+    assert len(labels) >= 3 and set(labels) <= dopamine.AGENTS.keys()

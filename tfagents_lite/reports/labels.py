@@ -1,0 +1,54 @@
+"""Names each run's configuration. Two runs share a name only if their settings are equal."""
+
+import collections
+from collections.abc import Sequence
+from typing import Any
+
+from tfagents_lite.reports import configs, dopamine
+from tfagents_lite.reports.defaults import DEFAULTS
+from tfagents_lite.reports.runs import Run
+
+# The environment decides whether the first three are used at all, and an import that only
+# one of two runs has cannot give a name that both use another meaning.
+_MAY_BE_ABSENT = ("AtariProtocol.", "MLP.", "NatureCNN.", configs.IMPORTS)
+
+
+def of(runs: Sequence[Run]) -> list[str]:
+    """Names each run by its published preset or its agent, and by what tells it from others."""
+    labels = [_preset_or_agent(run) for run in runs]
+    # A setting that only one side has follows from another, so those come last.
+    counts = collections.Counter(name for run in runs for name in run.settings)
+    for name in sorted(counts, key=lambda name: (-counts[name], name)):
+        default = DEFAULTS.get(name, "default")
+        values = [_text(run.settings.get(name, default)) for run in runs]
+        seen = collections.defaultdict(set)
+        for label, value, run in zip(labels, values, runs):
+            is_known = name in run.settings or name in DEFAULTS
+            if is_known or not name.startswith(_MAY_BE_ABSENT):
+                seen[label].add(value)
+        labels = [
+            f"{label}, {name}={value}" if len(seen[label]) > 1 else label
+            for label, value in zip(labels, values)
+        ]
+    return _with_lengths(labels, runs)
+
+
+def _preset_or_agent(run: Run) -> str:
+    preset, differences = dopamine.nearest_preset(run.settings)
+    return str(run.settings.get("Runner.agent")).lstrip("@") if differences else preset
+
+
+def _with_lengths(labels: list[str], runs: Sequence[Run]) -> list[str]:
+    """Where one seed was run to several lengths, the length is what the user varied."""
+    goals = collections.defaultdict(set)
+    for label, run in zip(labels, runs):
+        goals[label, run.env, run.seed].add(run.goal)
+    varied = {label for (label, _, _), lengths in goals.items() if len(lengths) > 1}
+    return [
+        f"{label}, Runner.steps={run.goal}" if label in varied else label
+        for label, run in zip(labels, runs)
+    ]
+
+
+def _text(value: Any) -> str:
+    return str(int(value) if isinstance(value, float) and value.is_integer() else value)
