@@ -20,15 +20,6 @@ def test_runs_on_one_machine_get_different_cores(tmp_path, monkeypatch):
     assert pinned[-1] == {0, 1, 2, 3, 4}
 
 
-def test_a_share_of_a_gpu_limits_its_memory_and_none_hides_it(tmp_path, monkeypatch):
-    (tmp_path / "nvidia-smi").write_text('#!/bin/sh\n[ "$1" = --id=3 ] && echo 40000\n')
-    (tmp_path / "nvidia-smi").chmod(0o755)
-    monkeypatch.setenv("PATH", str(tmp_path), prepend=os.pathsep)
-    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "3")
-    assert job._gpu_limits(0.25) == {"TF_PER_DEVICE_MEMORY_LIMIT_MB": "9000"}
-    assert job._gpu_limits(0) == {"CUDA_VISIBLE_DEVICES": ""}
-
-
 def test_a_node_without_the_shared_folder_says_so(tmp_path):
     lost = job.Job("a", tmp_path / "elsewhere", (), tmp_path, "", 1, 1, 1)
     assert "Every node must share it" in job.run(lost, 1, 0)

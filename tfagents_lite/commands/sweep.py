@@ -23,9 +23,8 @@ from tfagents_lite.sweeps.job import Job
 _log = logging.getLogger(__name__)
 
 _PROCESS_BYTES = 1_000_000_000  # TensorFlow, the compiled graphs and their buffers.
-_COPIES = (
-    4  # Of the weights, in a checkpoint: themselves, targets and Adam's two moments.
-)
+# Of the weights, in a checkpoint: themselves, targets and Adam's two moments.
+_COPIES = 4
 
 
 def sweep(
@@ -52,8 +51,9 @@ def sweep(
             f"{root} is a file or a run. A sweep needs its own folder."
         )
     numbers = grid.parse_seeds(seeds)
-    jobs, failures = list[Job](), dict[str, str]()
-    for cell in grid.cells(envs, vary, len(numbers)):
+    jobs: list[Job] = []
+    failures: dict[str, str] = {}
+    for cell in grid.cells(envs, vary, len(numbers), steps):
         bindings = [*gin_bindings, *cell.bindings]
         flags = [f"--gin_files={file}" for file in gin_files]
         flags += [f"--gin_bindings={binding}" for binding in bindings]
@@ -62,16 +62,20 @@ def sweep(
         ]
         names = [str(cell.folder / f"seed-{seed}") for seed in numbers]
         with parsing.isolated():
-            parsing.parse(
+            given = parsing.parse(
                 gin_files, bindings, {"make_env.env": cell.env, "Runner.steps": steps}
             )
             fingerprint = hashlib.sha256(gin.config_str().encode()).hexdigest()
             runner = Runner()
+            if runner.seed not in numbers and any(map(_is_seed, given)):
+                raise errors.UserError(
+                    f"A sweep sets each run's seed. Write --seeds={runner.seed} in place of "
+                    "the binding Runner.seed."
+                )
             try:
-                needs = _needs(runner)
-            except (
-                Exception
-            ) as error:  # Of this environment or value: the others go on.
+                memory, disk = _needs(runner)
+            except Exception as error:
+                # The fault is this environment's or this value's, so the others go on.
                 plain = isinstance(error, errors.UserError)
                 failure = errors.message(error) if plain else traceback.format_exc()
                 _log.warning("%s failed: %s", ", ".join(names), failure)
@@ -79,13 +83,14 @@ def sweep(
                 continue
         jobs += [
             Job(
-                name,
-                root / name,
-                (*flags, f"--seed={seed}"),
-                Path.cwd(),
-                fingerprint,
-                runner.steps,
-                *needs,
+                name=name,
+                folder=root / name,
+                flags=(*flags, f"--seed={seed}"),
+                working_dir=Path.cwd(),
+                fingerprint=fingerprint,
+                steps=runner.steps,
+                memory=memory,
+                disk=disk,
             )
             for name, seed in zip(names, numbers)
         ]
@@ -102,6 +107,11 @@ def sweep(
         raise errors.UserError(
             f"{len(failures)} of {total} runs failed: {', '.join(failures)}."
         )
+
+
+def _is_seed(key: parsing.Key) -> bool:
+    _, selector, argument = key
+    return selector.endswith(".Runner") and argument == "seed"
 
 
 def _needs(runner: Runner) -> tuple[int, int]:
@@ -122,7 +132,8 @@ def _needs(runner: Runner) -> tuple[int, int]:
 def _print_commands(jobs: Sequence[Job]) -> None:
     """Prints a shell script, with a line for each run."""
     for job in jobs:
-        memory, disk = map(errors.bytes_text, (job.memory, job.disk))
+        memory = errors.bytes_text(job.memory)
+        disk = errors.bytes_text(job.disk)
         command = shlex.join(["tfagents-lite", *job.arguments])
         print(f"{command}  # About {memory} of memory, and up to {disk} of disk.")
     _log.info(

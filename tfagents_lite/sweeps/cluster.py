@@ -12,6 +12,7 @@ import psutil
 
 from tfagents_lite import errors
 from tfagents_lite.sweeps import job as jobs
+from tfagents_lite.sweeps.gpus import tensorflow_finds_one
 from tfagents_lite.sweeps.progress import Progress
 
 _log = logging.getLogger(__name__)
@@ -22,6 +23,8 @@ _SAVE_SECONDS = 120
 
 def import_ray(loopback: bool) -> Any:
     os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
+    # Under `uv run`, Ray would upload the working folder and build new environments.
+    os.environ.setdefault("RAY_ENABLE_UV_RUN_RUNTIME_ENV", "0")
     if loopback:  # Despite its name, Ray reads this on every system.
         os.environ.setdefault("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")
     return errors.import_extra("ray", "ray")
@@ -67,13 +70,13 @@ def run_all(
 ) -> dict[str, str]:
     """Returns why each run that failed did, by name. Ctrl-C stops all, with a checkpoint."""
     with connected(address) as ray:
-        if gpus is None:
-            gpus = float("GPU" in ray.cluster_resources())
+        gpus = _gpu_share(ray, gpus)
         needs = {"CPU": cpus, "GPU": gpus, "memory": max(job.memory for job in todo)}
         _check_room(ray.nodes(), needs, can_grow=address is not None)
         # Ray repeats a task whose worker or node is lost, and `train` then resumes.
         task = ray.remote(num_cpus=cpus, num_gpus=gpus, max_retries=-1)(jobs.run)
-        pending, failures = {}, {}
+        pending = {}
+        failures = {}
         try:
             for job in todo:
                 job.folder.mkdir(parents=True, exist_ok=True)
@@ -92,14 +95,33 @@ def run_all(
                     progress.refresh()
         except KeyboardInterrupt:
             _log.info("Saving the open runs. Run the same command again to resume.")
-            for open_task in reversed(
-                pending
-            ):  # Those that wait, before any can start.
+            # Those that wait go first, before any can start.
+            for open_task in reversed(pending):
                 ray.cancel(open_task)
             if pending:
                 ray.wait(list(pending), num_returns=len(pending), timeout=_SAVE_SECONDS)
             raise
         return failures
+
+
+def _gpu_share(ray: Any, asked: float | None) -> float:
+    """Returns a run's share of a GPU: none, unless TensorFlow can use what Ray offers.
+
+    Ray counts every maker's GPUs, with or without the libraries that TensorFlow needs.
+    """
+    if asked == 0 or "GPU" not in ray.cluster_resources():
+        return asked or 0.0
+    share = asked or 1.0
+    probe = ray.remote(num_cpus=0, num_gpus=share)(tensorflow_finds_one)
+    if ray.get(probe.remote()):
+        return share
+    problem = "Ray offers a GPU, but TensorFlow cannot use it."
+    if asked:
+        raise errors.UserError(
+            f"{problem} For NVIDIA's, install the `gpu` extra; or drop --gpus_per_run."
+        )
+    _log.warning("%s The runs will use CPUs.", problem)
+    return 0.0
 
 
 def _check_room(

@@ -15,6 +15,10 @@ from tfagents_lite import errors, games
 
 MAX_RUNS = 10_000
 _MAX_NAME = 80
+_OPENERS = ("(", "[", "{")
+_CLOSERS = (")", "]", "}")
+_SPACE_MAY_FOLLOW = (*_OPENERS, ",", ":", "-")
+_SPACE_MAY_PRECEDE = (*_CLOSERS, ",", ":")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -37,7 +41,9 @@ def parse_seeds(seeds: Sequence[str]) -> list[int]:
     return list(dict.fromkeys(map(int, seeds)))
 
 
-def cells(envs: Sequence[str], vary: Sequence[str], num_seeds: int) -> list[Cell]:
+def cells(
+    envs: Sequence[str], vary: Sequence[str], num_seeds: int, steps: int | None = None
+) -> list[Cell]:
     """Returns every combination. With no `envs`, the configuration names the environment."""
     ids: list[str | None] = []
     for env in filter(None, envs):
@@ -45,7 +51,12 @@ def cells(envs: Sequence[str], vary: Sequence[str], num_seeds: int) -> list[Cell
         ids += [f"ALE/{game}-v5" for game in suite] if suite else [env]
     ids = list(dict.fromkeys(ids)) or [None]
     axes = dict(map(_axis, vary))
-    if len(axes) < len(vary):
+    varied = set(map(_without_module, axes))
+    if steps is not None and "Runner.steps" in varied:
+        raise errors.UserError(
+            f"--steps={steps} would override every value of --vary=Runner.steps. Drop one."
+        )
+    if len(varied) < len(vary):
         raise errors.UserError(
             "Two --vary flags name one setting. List its values in one."
         )
@@ -67,15 +78,21 @@ def cells(envs: Sequence[str], vary: Sequence[str], num_seeds: int) -> list[Cell
 def _axis(flag: str) -> tuple[str, list[str]]:
     """Returns a setting's name and its bindings, from 'NAME=a,b'."""
     name, _, text = (part.strip() for part in flag.partition("="))
-    if name in ("Runner.seed", "make_env.env"):
+    if _without_module(name) in ("Runner.seed", "make_env.env"):
         raise errors.UserError(f"Vary {name} with --seeds or --envs.")
     try:
         values = _split(text)
-    except tokenize.TokenError:
+    except (tokenize.TokenError, SyntaxError):
         values = []
     if not (name and values and all(values)):
         raise errors.UserError(
-            f"Cannot read --vary={flag}. Write it as in --vary=DQNAgent.gamma=0.9,0.99."
+            f"Cannot read --vary={flag}. Write it as in --vary=DQNAgent.gamma=0.9,0.99, "
+            "with commas between values and between a list's items."
+        )
+    if zeros := [value for value in values if re.fullmatch(r"0\d+", value)]:
+        raise errors.UserError(
+            f"--vary={flag} has the value {zeros[0]}, as a comma ends a value. Write a "
+            "thousand as 1000 or 1_000."
         )
     # A bare word is text: the shell has probably taken its quotes.
     values = [
@@ -85,15 +102,35 @@ def _axis(flag: str) -> tuple[str, list[str]]:
     return name, [f"{name}={value}" for value in dict.fromkeys(values)]
 
 
+def _without_module(name: str) -> str:
+    """Gin lets a setting be named with its module, as in 'runner.Runner.steps'."""
+    return re.sub(r"(\w+\.)+(\w+\.\w+)$", r"\2", name)
+
+
 def _split(text: str) -> list[str]:
-    """Splits at the commas that are outside brackets and quotes."""
-    values, depth = [""], 0
-    for token in tokenize.generate_tokens(io.StringIO(text).readline):
-        depth += (token.string in ("(", "[", "{")) - (token.string in (")", "]", "}"))
+    """Splits at the commas that are outside brackets and quotes, and drops the spaces.
+
+    Raises:
+        SyntaxError: If a space stands where a comma is needed, or there is a comment.
+    """
+    readline = io.StringIO(text).readline
+    tokens = [t for t in tokenize.generate_tokens(readline) if t.string.strip()]
+    for left, right in itertools.pairwise(tokens):
+        may_be_apart = (
+            left.string in _SPACE_MAY_FOLLOW or right.string in _SPACE_MAY_PRECEDE
+        )
+        if right.type == tokenize.COMMENT or not (
+            left.end == right.start or may_be_apart
+        ):
+            raise SyntaxError(f"A comma is missing before {right.string}.")
+    values = [""]
+    depth = 0
+    for token in tokens:
+        depth += (token.string in _OPENERS) - (token.string in _CLOSERS)
         if token.string == "," and not depth:
             values.append("")
         else:
-            values[-1] += token.string.strip()
+            values[-1] += token.string
     return values
 
 

@@ -15,6 +15,9 @@ from pathlib import Path
 
 import filelock
 
+from tfagents_lite import errors
+from tfagents_lite.sweeps import gpus
+
 _RESTARTS = 3
 _LOCK_SECONDS = 300
 _STOPPED = (-signal.SIGKILL, -signal.SIGTERM, 128 + signal.SIGTERM)
@@ -53,16 +56,18 @@ class Job:
         return marker.exists() and marker.read_text() == self.fingerprint
 
 
-def run(job: Job, cpus: int, gpus: float) -> str | None:
+def run(job: Job, cpus: int, gpu_share: float) -> str | None:
     """Trains in a child process. Returns None, or why the run failed."""
     # Ray cancels a task by SIGINT, to which a Ray started in the background is deaf.
     signal.signal(signal.SIGINT, signal.default_int_handler)
     for needed in (job.folder, job.working_dir):
         if not needed.is_dir():
             return f"{socket.gethostname()} has no {needed}. Every node must share it."
-    variables = (
-        os.environ | dict.fromkeys(_THREAD_COUNTS, str(cpus)) | _gpu_limits(gpus)
-    )
+    variables = os.environ | dict.fromkeys(_THREAD_COUNTS, str(cpus))
+    try:
+        variables |= gpus.variables(gpu_share)
+    except errors.UserError as error:
+        return str(error)
     with _own_cores(cpus):
         for _ in range(1 + _RESTARTS):
             status = _train(job, variables)
@@ -119,14 +124,3 @@ def _own_cores(count: int) -> Iterator[None]:
                 os.sched_setaffinity(0, cores)
                 break
         yield
-
-
-def _gpu_limits(share: float) -> dict[str, str]:
-    """Ray chooses the device; this limits TensorFlow to its share of the memory."""
-    if not share:
-        return {"CUDA_VISIBLE_DEVICES": ""}
-    query = ["--query-gpu=memory.total", "--format=csv,noheader,nounits"]
-    device = f"--id={os.environ['CUDA_VISIBLE_DEVICES']}"
-    megabytes = int(subprocess.check_output(["nvidia-smi", device, *query]))
-    # A tenth is left for each process's CUDA context.
-    return {"TF_PER_DEVICE_MEMORY_LIMIT_MB": str(int(0.9 * share * megabytes))}
