@@ -1,6 +1,8 @@
 """Demonstrations in memory, from arrays, an .npz file or a Minari dataset."""
 
 import dataclasses
+import difflib
+import logging
 import os
 import zipfile
 import zlib
@@ -13,7 +15,10 @@ from gymnasium import spaces
 
 from tfagents_lite import errors, specs
 from tfagents_lite.demonstrations import checks, minari_io
+from tfagents_lite.demonstrations.observations import MinariObservations
 from tfagents_lite.replay import gather
+
+_log = logging.getLogger(__name__)
 
 Source = str | os.PathLike[str] | Mapping[str, Any]
 
@@ -29,11 +34,7 @@ class Demonstrations:
     """
 
     def __init__(self, spec: specs.EnvSpec, arrays: Mapping[str, Any]) -> None:
-        for field in _FIELDS[:2]:
-            if field not in arrays:
-                raise errors.UserError(
-                    f"The dataset has no '{field}', only {sorted(arrays)}."
-                )
+        _check_names([str(name) for name in arrays])
         self._spec = spec
         self._frames = checks.conform(
             "observations",
@@ -92,8 +93,33 @@ def with_spaces_of(source: Source | None, spec: specs.EnvSpec) -> specs.EnvSpec:
     dataset = minari_io.open_dataset(str(source))
     return dataclasses.replace(
         spec,
-        observation_space=dataset.observation_space,
+        observation_space=MinariObservations().space(dataset.observation_space),
         action_space=dataset.action_space,
+    )
+
+
+def _check_names(names: list[str]) -> None:
+    """Refuses a missing or misspelt field. Other fields, such as rewards, are not read."""
+    others = sorted(set(names) - set(_FIELDS))
+    for field in ("observations", "actions"):
+        if field not in names:
+            raise errors.UserError(
+                f"The dataset has no '{field}', only {sorted(names)}."
+            )
+    if "episode_starts" in names or not others:
+        return
+    for name in others:
+        letters = "".join(filter(str.isalpha, name.lower()))
+        spellings = ("episodestarts", "epstarts")
+        is_near = difflib.get_close_matches(letters, spellings, cutoff=0.85)
+        if is_near or letters in ("start", "starts"):
+            raise errors.UserError(
+                f"The dataset has a field '{name}', which would not be read. Did you mean "
+                "'episode_starts'?"
+            )
+    _log.warning(
+        "The dataset has no 'episode_starts', so it is one episode. These are not read: %s.",
+        ", ".join(others),
     )
 
 

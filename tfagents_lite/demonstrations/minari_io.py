@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from tfagents_lite import archive, errors, specs
-from tfagents_lite.demonstrations import checks
+from tfagents_lite.demonstrations import checks, observations
 
-_ID = re.compile(r"(?:([-\w]+(?:/[-\w]+)*)/)?[-\w]+-v\d+")
+_FIRST_VERSION_WITH_JPEG = [0, 5, 3]
 
 
 def _minari(module: str = "") -> Any:
@@ -22,24 +22,56 @@ def _folder_of(dataset_id: str) -> Path:
     return _minari(".storage.datasets_root_dir").get_dataset_path(dataset_id)
 
 
+def _is_id(name: str) -> bool:
+    try:
+        _minari(".dataset.minari_dataset").parse_dataset_id(name)
+    except errors.UserError:
+        raise
+    except (ValueError, TypeError):  # The second is for a name with no version.
+        return False
+    return True
+
+
 def open_dataset(source: str) -> Any:
     """Opens a local dataset by its folder or its id. Nothing is downloaded."""
-    folders = [
-        Path(source).expanduser(),
-        *([_folder_of(source)] if _ID.fullmatch(source) else []),
-    ]
-    for data in (place for folder in folders for place in (folder / "data", folder)):
+    data = _data_in(Path(source).expanduser()) or _data_in(_folder_of(source))
+    if not data:
+        root = _folder_of("")
+        local = [str(path.parent.relative_to(root)) for path in root.rglob("data")]
+        raise errors.UserError(
+            f"'{source}' is neither a Minari dataset on this machine nor an .npz file."
+            f"{errors.suggestion(source, local)} `minari download` fetches published ones."
+        )
+    minari = _minari()
+    storages = _minari(".dataset.minari_storage").MinariStorage
+    with _readable(source):
+        version = storages.read_raw_metadata(data)["minari_version"]
+        if version not in minari.supported_dataset_versions:
+            raise errors.UserError(
+                f"The dataset {source} was made by Minari {version}, whose datasets Minari "
+                f"{minari.__version__} does not read."
+            )
+        storage = storages.read(data)
+        if [int(part) for part in version.split(".")] < _FIRST_VERSION_WITH_JPEG:
+            # Minari would take these datasets' plain images for JPEG files.
+            storage = type(storage)(
+                data,
+                storage.observation_space,
+                storage.action_space,
+                jpeg_encoding=False,
+            )
+        return minari.MinariDataset(storage)
+
+
+def _data_in(folder: Path) -> Path | None:
+    for data in (folder / "data", folder):
         if (data / "metadata.json").is_file():
-            with _readable(source):
-                return _minari().MinariDataset(data)
-    local = [
-        str(path.parent.relative_to(_folder_of("")))
-        for path in _folder_of("").rglob("data")
-    ]
-    raise errors.UserError(
-        f"'{source}' is neither a Minari dataset on this machine nor an .npz file."
-        f"{errors.suggestion(source, local)} `minari download` fetches published ones."
-    )
+            return data
+        if (data / "main_data.hdf5").is_file():
+            raise errors.UserError(
+                f"{data} has no metadata.json: it is incomplete, or from before Minari 0.5."
+            )
+    return None
 
 
 def read(source: str, spec: specs.EnvSpec) -> dict[str, Any]:
@@ -49,40 +81,55 @@ def read(source: str, spec: specs.EnvSpec) -> dict[str, Any]:
     errors.check_memory(
         f"The dataset {source}", total * spec.step_bytes, "Use fewer episodes."
     )
-    frames, actions = (
-        specs.zeros(spec.observation_space, total),
-        specs.zeros(spec.action_space, total),
-    )
-    first, start = np.zeros(total, bool), 0
+    columns = {
+        "observations": specs.zeros(spec.observation_space, total),
+        "actions": specs.zeros(spec.action_space, total),
+        "episode_starts": np.zeros(total, bool),
+    }
+    start = 0
     with _readable(source):
-        for episode in dataset.iterate_episodes():
-            where = f"episode {episode.id}"
-            seen = checks.conform(
-                f"{where} observations",
-                spec.observation_space,
-                episode.observations,
-                False,
+        for episode in _episodes(source, dataset, spec):
+            end = start + len(episode["episode_starts"])
+            for column, values in zip(specs.leaves(columns), specs.leaves(episode)):
+                column[start:end] = values
+            start = end
+    return specs.take(columns, slice(start))
+
+
+def _episodes(source: str, dataset: Any, spec: specs.EnvSpec) -> Iterator[specs.Nest]:
+    """Yields each episode's fields in the spaces of `spec`, without its last observation."""
+    chosen = observations.MinariObservations()
+    chosen.check(dataset.observation_space)
+    has_screens = observations.needs_atari_preprocessing(dataset, spec)
+    for episode in dataset.iterate_episodes():
+        where = f"episode {episode.id}"
+        frames = chosen.pick(episode.observations)
+        if has_screens and spec.protocol:
+            frames = observations.preprocess_atari(frames, spec.protocol["screen_size"])
+        if isinstance(frames, dict) and spec.observation_space.shape is not None:
+            raise errors.UserError(
+                f"The observations of {source} have the keys {sorted(frames)}, and the "
+                f"environment's are {spec.observation_space}. Bind MinariObservations.keys "
+                "to the one key that holds those."
             )
-            done = checks.conform(
-                f"{where} actions", spec.action_space, episode.actions, True
+        frames = checks.conform(
+            f"{where} observations", spec.observation_space, frames, is_action=False
+        )
+        actions = checks.conform(
+            f"{where} actions", spec.action_space, episode.actions, is_action=True
+        )
+        count = checks.length("actions", actions)
+        shown = checks.length("observations", frames)
+        if shown != count + 1:
+            raise errors.UserError(
+                f"In {source}, {where} has {count} actions and {shown} observations. A Minari "
+                "episode ends with one more observation."
             )
-            count, shown = (
-                checks.length("actions", done),
-                checks.length("observations", seen),
-            )
-            if shown != count + 1:
-                raise errors.UserError(
-                    f"In {source}, {where} has {count} actions and {shown} observations. A Minari "
-                    "episode ends with one more observation."
-                )
-            for column, values in zip(
-                specs.leaves((frames, actions)), specs.leaves((seen, done))
-            ):
-                column[start : start + count] = values[:count]
-            first[start : start + min(count, 1)] = True
-            start += count
-    arrays = {"observations": frames, "actions": actions, "episode_starts": first}
-    return specs.take(arrays, slice(start))
+        yield {
+            "observations": specs.take(frames, slice(count)),
+            "actions": actions,
+            "episode_starts": np.arange(count) == 0,
+        }
 
 
 @contextlib.contextmanager
@@ -94,8 +141,9 @@ def writer(
     `target` is an id, such as 'cartpole/expert-v0', or else a folder. It appears only once
     the block has ended well.
     """
-    minari, match = _minari(), _ID.fullmatch(target)
-    folder = _folder_of(target) if match else Path(target).expanduser()
+    minari = _minari()
+    is_id = _is_id(target)
+    folder = _folder_of(target) if is_id else Path(target).expanduser()
     with archive.new_folder(folder) as partial:
         storage = _minari(".dataset.minari_storage").MinariStorage.new(
             partial.absolute() / "data",  # Minari fails on a relative path.
@@ -105,10 +153,10 @@ def writer(
             jpeg_encoding=False,  # It is lossy.
         )
         name = re.sub(r"[^-\w]", "_", folder.name)
-        name = name if _ID.fullmatch(name) else f"{name}-v0"
+        name = name if _is_id(name) else f"{name}-v0"
         storage.update_metadata(
             {
-                "dataset_id": target if match else name,
+                "dataset_id": target if is_id else name,
                 "minari_version": minari.__version__,
                 "algorithm_name": algorithm,
             }
@@ -126,6 +174,10 @@ def _readable(source: str) -> Iterator[None]:
         yield
     except errors.UserError:
         raise
+    except ImportError as error:
+        raise errors.UserError(
+            f"The dataset {source} needs another package: {error}"
+        ) from None
     except (OSError, ValueError, KeyError) as error:
         raise errors.UserError(
             f"The dataset {source} is damaged or cut off: {error}"

@@ -37,6 +37,7 @@ DEFAULTS: dict[str, Any] = {
     "FusedAdam.beta_2": 0.999,
     "ImplicitQuantileValue.kappa": 1.0,
     "ImplicitQuantileValue.quantile_embedding_dim": 64,
+    "MinariObservations.keys": None,
     "NatureCNN.filters": [32, 64, 64],
     "NatureCNN.initializer": "glorot",
     "NatureCNN.mixed_precision": False,

@@ -1,0 +1,37 @@
+import numpy as np
+import pytest
+from gymnasium import spaces
+
+from tfagents_lite import errors, specs
+from tfagents_lite.demonstrations import dataset
+
+SPEC = specs.EnvSpec(spaces.Discrete(4), spaces.Discrete(2))
+ARRAYS = {"observations": np.arange(4), "actions": np.zeros(4, int)}
+STARTS = np.array([1, 0, 1, 0])
+
+
+@pytest.fixture(params=["dict", "npz"])
+def read(request, tmp_path):
+    def read_with(**more):
+        np.savez(tmp_path / "a.npz", **ARRAYS, **more)
+        source = ARRAYS | more if request.param == "dict" else tmp_path / "a.npz"
+        return dataset.read(source, SPEC)
+
+    return read_with
+
+
+@pytest.mark.parametrize(
+    "name", ["Episode_Starts", "episode_start", "episode starts", "ep_start", "starts"]
+)
+def test_a_misspelt_episode_starts_is_refused(read, name):
+    with pytest.raises(errors.UserError, match=f"'{name}'.* mean 'episode_starts'"):
+        read(**{name: STARTS})
+
+
+def test_other_fields_load_and_are_named_if_no_field_marks_the_episodes(read, caplog):
+    names = "rewards dones states episode_returns episode_steps episode_ids".split()
+    others = dict.fromkeys(names, STARTS)
+    assert len(read(episode_starts=STARTS, **others).episodes) == 2
+    assert not caplog.text
+    assert len(read(**others).episodes) == 1
+    assert "it is one episode. These are not read: dones, " in caplog.text

@@ -1,0 +1,93 @@
+"""Every name that we use beyond a library's public interface.
+
+No library promises to keep these, so each has an upper bound in pyproject.toml.
+"""
+
+import inspect
+import pkgutil
+import re
+import tomllib
+from pathlib import Path
+
+import keras
+import pytest
+import tensorflow as tf
+from support import TESTS
+
+import tfagents_lite
+from tfagents_lite.sweeps import cluster
+
+# By package: each name, and what we use it for.
+USES = {
+    "gin-config": {
+        "gin.config:_CONFIG": "giving each run a configuration of its own",
+        "gin.config:_FILE_READERS": "finding included files and presets",
+        "gin.config:_IMPORTS": "writing config.gin",
+        "gin.config:_OPERATIVE_CONFIG": "finding unused and changed settings",
+        "gin.config:_REGISTRY": "suggesting names",
+        "gin.config:_SINGLETONS": "giving each run a configuration of its own",
+        "gin.config:_config_str": "writing config.gin",
+        "gin.config:_get_bindings": "writing config.gin",
+        "gin.config:ConfigurableReference": "comparing settings",
+        "gin.config:iterate_references": "finding macros and the user's modules",
+        "gin.config_parser:ConfigParser": "reading a config without running its imports",
+    },
+    "keras": {
+        "keras:Layer._flatten_layers": "visiting every sublayer",
+        "keras:Optimizer._get_variable_index": "finding a variable's slots",
+    },
+    "minari": {
+        "minari:supported_dataset_versions": "naming a dataset that is too new",
+        "minari.dataset.minari_dataset:parse_dataset_id": "telling an id from a folder",
+        "minari.dataset.minari_storage:MinariStorage.new": "writing episode by episode",
+        "minari.dataset.minari_storage:MinariStorage.read": "reading old images",
+        "minari.dataset.minari_storage:MinariStorage.read_raw_metadata": "its version",
+        "minari.storage.datasets_root_dir:get_dataset_path": "finding an id's folder",
+    },
+    "ray": {
+        "ray._private.services:start_api_server": "starting Ray without that server",
+    },
+    "tensorflow": {
+        "tensorflow.python.eager.context:Context.call_function": "a cheaper call",
+        "tensorflow:__internal__.get_enclosing_xla_context": "float32 under XLA",
+    },
+}
+
+
+@pytest.mark.parametrize("package", USES)
+def test_a_package_whose_private_names_we_use_has_an_upper_bound(package):
+    project = tomllib.loads((TESTS.parent / "pyproject.toml").read_text())["project"]
+    extras = project["optional-dependencies"]
+    required = project["dependencies"] + extras.get(package, [])
+    (requirement,) = (line for line in required if re.match(rf"{package}[\[>]", line))
+    assert "<" in requirement
+
+
+@pytest.mark.parametrize("name", [name for uses in USES.values() for name in uses])
+def test_the_private_name_is_still_there(name):
+    cluster.import_ray(loopback=True)  # Ray reads its settings when first imported.
+    assert pkgutil.resolve_name(name) is not None
+
+
+def test_every_private_name_of_gin_in_the_source_is_listed():
+    root = Path(tfagents_lite.__file__).parent
+    files = [*root.glob("*.py"), *root.glob("*/*.py")]
+    source = "".join(path.read_text() for path in files)
+    used = {f"gin.config:{name}" for name in re.findall(r"\bconfig\.(_\w+)", source)}
+    assert used <= USES["gin-config"].keys()
+
+
+def test_rmsprop_keeps_its_mean_squares_in_velocities():
+    optimizer = keras.optimizers.RMSprop(rho=0.75)
+    variable = keras.Variable([0.0])
+    optimizer.apply([tf.constant([2.0])], [variable])
+    slot = optimizer._velocities[optimizer._get_variable_index(variable)]
+    assert slot.numpy() == [(1 - 0.75) * 2**2]
+
+
+def test_ray_takes_a_memory_size_and_starts_its_api_server_where_we_stop_it():
+    ray = cluster.import_ray(loopback=True)
+    assert 'kwargs.pop("_memory"' in inspect.getsource(ray.init)
+    node = pkgutil.resolve_name("ray._private.node:Node")
+    source = inspect.getsource(node.start_api_server)
+    assert "ray._private.services.start_api_server(" in source
