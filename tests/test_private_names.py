@@ -9,10 +9,12 @@ import re
 import tomllib
 from pathlib import Path
 
+import gin
 import keras
 import pytest
 import tensorflow as tf
 from support import TESTS
+from tensorflow.python.eager import context
 
 import tfagents_lite
 from tfagents_lite.sweeps import cluster
@@ -21,13 +23,16 @@ from tfagents_lite.sweeps import cluster
 USES = {
     "gin-config": {
         "gin.config:_CONFIG": "giving each run a configuration of its own",
-        "gin.config:_FILE_READERS": "finding included files and presets",
         "gin.config:_IMPORTS": "writing config.gin",
+        "gin.config:_INVERSE_REGISTRY": "forgetting other packages' classes after a run",
         "gin.config:_OPERATIVE_CONFIG": "finding unused and changed settings",
         "gin.config:_REGISTRY": "suggesting names",
         "gin.config:_SINGLETONS": "giving each run a configuration of its own",
         "gin.config:_config_str": "writing config.gin",
         "gin.config:_get_bindings": "writing config.gin",
+        "gin.config:_inverse_lookup": "binding another package's class",
+        "gin.config:_parse_context": "leaving gin's dynamic registration alone",
+        "gin.config:_parse_scope": "running a file statement by statement",
         "gin.config:ConfigurableReference": "comparing settings",
         "gin.config:iterate_references": "finding macros and the user's modules",
         "gin.config_parser:ConfigParser": "reading a config without running its imports",
@@ -35,6 +40,8 @@ USES = {
     "keras": {
         "keras:Layer._flatten_layers": "visiting every sublayer",
         "keras:Optimizer._get_variable_index": "finding a variable's slots",
+        "keras.src.backend.common.global_state:get_global_attribute": "the caller's seed",
+        "keras.src.backend.common.global_state:set_global_attribute": "the caller's seed",
     },
     "minari": {
         "minari:supported_dataset_versions": "naming a dataset that is too new",
@@ -49,6 +56,7 @@ USES = {
     },
     "tensorflow": {
         "tensorflow.python.eager.context:Context.call_function": "a cheaper call",
+        "tensorflow.python.eager.context:global_seed": "the caller's seed",
         "tensorflow:__internal__.get_enclosing_xla_context": "float32 under XLA",
     },
 }
@@ -73,8 +81,22 @@ def test_every_private_name_of_gin_in_the_source_is_listed():
     root = Path(tfagents_lite.__file__).parent
     files = [*root.glob("*.py"), *root.glob("*/*.py")]
     source = "".join(path.read_text() for path in files)
-    used = {f"gin.config:{name}" for name in re.findall(r"\bconfig\.(_\w+)", source)}
+    used = {
+        f"gin.config:{name}" for name in re.findall(r"\bconfig\.(_[a-zA-Z]\w*)", source)
+    }
     assert used <= USES["gin-config"].keys()
+
+
+def test_gin_says_whether_a_file_registers_its_own_names():
+    with gin.config._parse_scope():
+        assert gin.config._parse_context()._dynamic_registration is False
+
+
+def test_tensorflow_draws_the_seeds_of_operations_from_its_contexts_rng():
+    tf.random.set_seed(0)
+    state = context.context()._rng.getstate()
+    tf.random.uniform([])
+    assert context.context()._rng.getstate() != state
 
 
 def test_rmsprop_keeps_its_mean_squares_in_velocities():

@@ -59,6 +59,7 @@ DEFAULTS: dict[str, Any] = {
     "TD3Agent.optimizer": "@FusedAdam",
     "TD3Agent.replay": "@ReplayBuffer",
     "make_env.fill_behavior": "zeros",
+    "make_env.image_layout": "auto",
     "make_env.kwargs": None,
     "make_env.terminal_on_life_loss": False,
     "make_env.wrappers": [],
