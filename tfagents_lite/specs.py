@@ -1,7 +1,6 @@
 """What environments, replay and agents exchange: spaces, nests of arrays and steps."""
 
 import dataclasses
-import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -182,7 +181,7 @@ def children(space: spaces.Space) -> dict[Any, spaces.Space]:
 
 def is_image(leaf: spaces.Space) -> bool:
     """Returns whether a leaf is [H, W, C], [C, H, W] or uint8 [H, W], with H, W >= 8."""
-    if not isinstance(leaf, spaces.Box):
+    if not isinstance(leaf, spaces.Box) or 0 in leaf.shape:
         return False
     if len(leaf.shape) == 2:
         return leaf.dtype == np.uint8 and min(leaf.shape) >= MIN_IMAGE_SIDE
@@ -297,21 +296,24 @@ def where(rows: np.ndarray, chosen: Nest, other: Nest) -> Nest:
 
 def _check_space(name: str, space: spaces.Space) -> None:
     """Refuses a space that a network cannot take, or a checkpoint cannot describe."""
-    if isinstance(space, spaces.Dict):
-        _check_keys(name, list(space.spaces))
-    if isinstance(space, spaces.Dict | spaces.Tuple):
-        is_empty = not space.spaces
-    elif isinstance(space, _LEAF_SPACES):
-        is_empty = not math.prod(space.shape or ())
-    else:
+    _check_parts(name, space)
+    parts = named_leaves(name, nest_of(space))
+    empty = [path for path, leaf in parts.items() if 0 in leaf.shape]
+    if len(empty) == len(parts):
+        raise errors.UserError(f"The {name}, {space}, holds no values.")
+    if empty and name == "action_space":
+        raise errors.UserError(f"The {empty[0]}, {parts[empty[0]]}, holds no values.")
+
+
+def _check_parts(name: str, space: spaces.Space) -> None:
+    if not isinstance(space, (*_LEAF_SPACES, spaces.Dict, spaces.Tuple)):
         raise errors.UserError(
             f"The space {space} is not supported. Use Box, Discrete, MultiDiscrete, "
             "MultiBinary, or a Dict or Tuple of these (see make_env.wrappers)."
         )
-    if is_empty and "/" not in name:
-        raise errors.UserError(f"The {name}, {space}, holds no values.")
+    _check_keys(name, list(children(space)))
     for key, child in children(space).items():
-        _check_space(f"{name}/{key}", child)
+        _check_parts(f"{name}/{key}", child)
 
 
 def _check_keys(name: str, keys: list[Any]) -> None:

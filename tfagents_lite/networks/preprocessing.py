@@ -30,6 +30,8 @@ def preprocess(spec: specs.EnvSpec, observation: specs.Nest) -> specs.Nest:
 def _preprocess_leaf(spec: specs.EnvSpec, leaf: Any, value: tf.Tensor) -> tf.Tensor:
     stack_size = spec.stack_size
     size = math.prod(leaf.shape)
+    if not size:  # A reshape could not tell the batch size.
+        return tf.zeros([tf.shape(value)[0], 0])
     if counts := specs.choices(leaf):
         value = tf.cast(tf.reshape(value, [-1, size, stack_size]), tf.int64)
         value -= np.reshape(leaf.start, (size, 1)).astype(np.int64)
