@@ -263,7 +263,7 @@ def _start(leaf: spaces.Space) -> np.ndarray:
     return np.asarray(getattr(leaf, "start", 0), np.int64)
 
 
-def _limits(box: spaces.Box, dtype: np.dtype) -> tuple[np.ndarray, np.ndarray]:
+def _limits(box: Any, dtype: np.dtype) -> tuple[np.ndarray, np.ndarray]:
     """Returns the box's bounds in `dtype`, narrowed to what survives a cast to its own."""
     largest = np.finfo(box.dtype).max if box.dtype.kind == "f" else _LARGEST_EXACT
     low = np.maximum(box.low.astype(dtype), -largest)

@@ -31,6 +31,9 @@ class EnvBatch:
         finished: The games that the last step ended.
     """
 
+    observation: specs.Nest
+    _lives: np.ndarray
+
     def __init__(
         self,
         backend: Backend,

@@ -228,7 +228,7 @@ def _flag(name: str, value: Any) -> bool:
     if value is None or isinstance(value, np.bool_):
         return bool(value)
     array = _as_array(value)
-    item = array.item() if array.size == 1 else None
+    item: Any = array.item() if array.size == 1 else None
     if not (_is_number(item) and math.isfinite(item) and item == int(item)):
         raise BadResult(f"{_described(value)} as `{name}`", "It must be True or False.")
     return bool(item)
