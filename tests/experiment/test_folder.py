@@ -7,6 +7,7 @@ import os
 import shutil
 import time
 
+import numpy as np
 import pytest
 from support import QUICK_DQN, TESTS, StopAt, assert_same_run, rows
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
@@ -119,6 +120,14 @@ def test_a_run_that_died_before_its_first_checkpoint_starts_again(
         as_first_release_wrote_it(tmp_path)
     train(tmp_path, binding)
     assert_same_run(originals / "whole", tmp_path)
+
+
+def test_a_run_whose_length_is_a_numpy_integer_extends_and_is_guarded(tmp_path):
+    train(tmp_path, "Runner.save_replay = False", steps=np.int64(5))
+    as_first_release_wrote_it(shutil.copytree(tmp_path, tmp_path / "copy"))
+    assert train(tmp_path, "Runner.save_replay = False", steps=np.int64(10)) == 10
+    delete_checkpoints(tmp_path / "copy")
+    assert_refused(tmp_path / "copy", "its checkpoints are missing")
 
 
 def test_the_users_files_are_left_alone_and_ignored(originals, stopped):

@@ -86,7 +86,8 @@ def train(
             _log.info("Its last start saved no checkpoint, so it begins again.")
         for change in changes:
             _log.info("Changed %s", change)
-        if saved and runner.steps > int(saved["Runner.steps"]):
+        earlier_steps = saved["Runner.steps"] if saved else ""
+        if earlier_steps.isdecimal() and runner.steps > int(earlier_steps):
             _log.info(
                 "The run is extended: schedules that span it now stretch to its new end."
             )

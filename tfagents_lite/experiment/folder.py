@@ -153,11 +153,12 @@ class RunFolder:
         if layout.has_replay_chunks() and not layout.partial_checkpoint.exists():
             return True
         # Otherwise, the logs show whether it passed the step of its first checkpoint.
-        steps, period, num_envs, eval_episodes = (
-            int(record["settings"][f"Runner.{name}"])
-            for name in ("steps", "checkpoint_period", "num_envs", "eval_episodes")
-        )
         logged = max(self._last_step("episodes"), self._last_step("metrics"))
+        names = ("steps", "checkpoint_period", "num_envs", "eval_episodes")
+        texts = [record["settings"][f"Runner.{name}"] for name in names]
+        if not all(map(str.isdecimal, texts)):  # A NumPy integer's value is not stored.
+            return logged > 0
+        steps, period, num_envs, eval_episodes = map(int, texts)
         if logged >= min(period or steps, steps) + num_envs:
             return True
         if eval_episodes:  # The last evaluation comes before the last checkpoint.
