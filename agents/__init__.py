@@ -4,6 +4,7 @@ from tfagents_lite import startup
 
 startup.import_tensorflow()
 
+from tfagents_lite.agents.auxiliary import AuxiliaryBatch, AuxiliaryLoss
 from tfagents_lite.agents.base import Agent, Choice, Mode
 from tfagents_lite.agents.bc import BCAgent
 from tfagents_lite.agents.dqn import DQNAgent
@@ -20,6 +21,8 @@ from tfagents_lite.agents.values import (
 
 __all__ = [
     "Agent",
+    "AuxiliaryBatch",
+    "AuxiliaryLoss",
     "BCAgent",
     "CategoricalValue",
     "Choice",

@@ -10,6 +10,7 @@ from gymnasium import spaces
 
 from tfagents_lite import errors, specs
 from tfagents_lite.compiled import Compiled
+from tfagents_lite.distributions import ActionDistribution
 from tfagents_lite.envs.stacking import FrameStacker
 
 
@@ -27,16 +28,38 @@ class Choice(NamedTuple):
     extras: specs.Nest = None  # Whatever the learner wants kept.
 
 
+class Decision(NamedTuple):
+    """What an actor saw and did in one step. Every array has a row for each environment."""
+
+    action: specs.Nest
+    stack: specs.Nest  # The stacked observation that the action was chosen from.
+    memory: np.ndarray | None  # From before the step; None if the policy has none.
+    extras: specs.Nest  # Those of the policy's `Choice`.
+
+
+def pick(
+    distribution: ActionDistribution, rng: tf.random.Generator, mode: Mode
+) -> tf.Tensor:
+    """Returns the raw action that a stochastic policy takes in this mode."""
+    return (
+        distribution.mode() if mode is Mode.DETERMINISTIC else distribution.sample(rng)
+    )
+
+
 PolicyFunction = Callable[[specs.Nest, tf.Tensor, tf.Tensor, Any, Mode], Choice]
 
 
 class Actor:
     """Acts for a batch of environments. Actors share weights, and nothing else.
 
+    Args:
+        has_extras: Whether the policy returns any. If it has neither extras nor memory,
+            it is not run when every environment explores.
+
     Attributes:
         epsilon: The chance that an environment gets a uniformly random legal action.
         memory: A row for each environment; the policy clears those that are `first`.
-        extras: Those of the policy's last `Choice`.
+        extras: Those of the last `Decision`.
     """
 
     def __init__(
@@ -47,15 +70,20 @@ class Actor:
         memory_size: int,
         mode: Mode,
         compile: Callable[[Callable[..., Any]], Compiled],
+        has_extras: bool = True,
     ) -> None:
-        self._policy, self._spec, self._mode = policy, spec, mode
+        self._policy = policy
+        self._spec = spec
+        self._num_envs = num_envs
+        self._mode = mode
+        self._recurrent = memory_size > 0
+        self._always_runs_policy = has_extras or self._recurrent
+        self._graph_rng = tf.random.Generator.from_seed(0)
+        self._rng = np.random.default_rng(0)
         self.epsilon = 0.0
         self.stacker = FrameStacker(spec, num_envs)
         self.memory = tf.Variable(tf.zeros([num_envs, memory_size]), trainable=False)
         self.extras: specs.Nest = None
-        self._graph_rng = tf.random.Generator.from_seed(0)
-        self._rng = np.random.default_rng(0)
-        self._recurrent = memory_size > 0
         self.compiled = compile(self._choose)
 
     def seed(self, seed: int | list[int]) -> None:
@@ -64,15 +92,34 @@ class Actor:
 
     def act(self, observation: specs.Nest, first: np.ndarray) -> specs.Nest:
         """Returns actions for one new frame of each environment."""
+        return self.decide(observation, first).action
+
+    def decide(self, observation: specs.Nest, first: np.ndarray) -> Decision:
+        """Acts, and returns all that a learner may want to keep of it."""
+        count = self._num_envs
+        if len(first) != count:
+            raise errors.UserError(
+                f"Got {len(first)} environment(s), but the Task's num_envs is {count}."
+            )
         stack = self.stacker.push(observation, first)
         legal = self._legal(observation)
-        explore = self._rng.random(len(first)) < self.epsilon if self.epsilon else None
-        if explore is not None and explore.all() and not self._recurrent:
-            return self._random_actions(len(first), legal)
-        action, self.extras = self.compiled(stack, first if self._recurrent else None)
+        explore = self._rng.random(count) < self.epsilon if self.epsilon else None
+        if explore is not None and explore.all() and not self._always_runs_policy:
+            return Decision(self._random_actions(count, legal), stack, None, None)
+        action, memory, self.extras = self.compiled(
+            stack, first if self._recurrent else None
+        )
         if explore is not None and explore.any():
-            return specs.where(explore, self._random_actions(len(first), legal), action)
-        return action
+            action = specs.where(explore, self._random_actions(count, legal), action)
+        return Decision(action, stack, memory, self.extras)
+
+    def next_stack(self, frame: specs.Nest) -> specs.Nest:
+        """Returns the stacks with one more frame of the same episodes, and changes nothing."""
+        return self.stacker.peek(frame, np.zeros(self._num_envs, bool))
+
+    def next_memory(self) -> tf.Tensor:
+        """Returns the memory that goes with `next_stack`. It can be read inside a graph."""
+        return self.memory.read_value()
 
     def state(self) -> dict[str, Any]:
         return {
@@ -88,18 +135,17 @@ class Actor:
         self._rng.bit_generator.state = state["rng"]
         self._graph_rng.reset(state["graph_rng"])
 
-    def _choose(self, stack: specs.Nest, first: tf.Tensor | None) -> tuple[Any, Any]:
-        if first is None:
-            first, memory = (
-                tf.zeros(self.memory.shape[0], tf.bool),
-                tf.zeros(self.memory.shape),
-            )
-        else:
-            memory = self.memory.read_value()
+    def _choose(self, stack: specs.Nest, first: tf.Tensor | None) -> tuple[Any, ...]:
+        """Returns the action, the memory before it, and the extras."""
+        if not self._recurrent:
+            first = tf.zeros(self._num_envs, tf.bool)
+            memory = tf.zeros(self.memory.shape)
+            choice = self._policy(stack, first, memory, self._graph_rng, self._mode)
+            return choice.action, None, choice.extras
+        memory = self.memory.read_value()
         choice = self._policy(stack, first, memory, self._graph_rng, self._mode)
-        if self._recurrent:
-            self.memory.assign(choice.memory)
-        return choice.action, choice.extras
+        self.memory.assign(choice.memory)
+        return choice.action, memory, choice.extras
 
     def _legal(self, observation: specs.Nest) -> np.ndarray | None:
         if not self._spec.has_action_mask:

@@ -1,23 +1,44 @@
 """One agent for the whole DQN family. Rainbow and the rest are presets of it."""
 
+import dataclasses
 import functools
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import gin
-import keras
+import numpy as np
 import tensorflow as tf
 from gymnasium import spaces
 
 from tfagents_lite import distributions, errors, schedules, specs
+from tfagents_lite.agents import arguments
+from tfagents_lite.agents.auxiliary import AuxiliaryFactory, AuxiliaryLosses
 from tfagents_lite.agents.base import Choice, Mode
-from tfagents_lite.agents.off_policy import Metrics, OffPolicyAgent, ReplaySettings
-from tfagents_lite.agents.values import Prediction, ScalarValue, Update, Use, Value
-from tfagents_lite.networks import encoders
-from tfagents_lite.networks.augmentation import augment
-from tfagents_lite.networks.preprocessing import is_image, preprocess
+from tfagents_lite.agents.dqn_learner import DQNLearner
+from tfagents_lite.agents.off_policy import OffPolicyAgent
+from tfagents_lite.agents.q_network import make_q_networks
+from tfagents_lite.agents.replay_experience import ReplayExperience
+from tfagents_lite.agents.schedule import UpdateSchedule
+from tfagents_lite.agents.values import ScalarValue, Use, Value
+from tfagents_lite.networks import encoders, weights
+from tfagents_lite.networks.names import Parts
+from tfagents_lite.networks.preprocessing import is_image
 from tfagents_lite.networks.q_heads import QHead
+from tfagents_lite.networks.targets import TargetNetworks
 from tfagents_lite.optimizers import FusedAdam, OptimizerFactory
-from tfagents_lite.replay import Batch, ReplayBuffer
+from tfagents_lite.replay import ReplayBuffer
+
+
+@dataclasses.dataclass
+class EpsilonDecay:
+    """Epsilon falls in a line, from 1 to `epsilon_train`."""
+
+    epsilon_train: float
+    epsilon_decay_period: int
+
+    def after(self, steps: int) -> float:
+        progress = min(max(steps / self.epsilon_decay_period, 0.0), 1.0)
+        return 1.0 + progress * (self.epsilon_train - 1.0)
 
 
 @gin.configurable(denylist=["task"])
@@ -34,7 +55,9 @@ class DQNAgent(OffPolicyAgent):
         noisy: Whether the head's layers are noisy. Epsilon is then 0 in training, and the
             noise is off in evaluation.
         augmentation: Whether training images are shifted and brightened, as in DrQ.
-        update_horizon: The n of n-step returns.
+        auxiliary_losses: Each makes an `AuxiliaryLoss` on the encoder.
+        gamma: A number or a schedule.
+        update_horizon: The n of n-step returns: a number, or a schedule that is rounded.
         min_replay_history: Steps before learning starts and epsilon starts to fall.
         update_period: Steps between runs of `updates_per_period` updates.
         target_update_period: Steps between target updates; None for after every update.
@@ -53,6 +76,7 @@ class DQNAgent(OffPolicyAgent):
     }
     evaluation_mode = Mode.SAMPLE
 
+    @arguments.checked
     def __init__(
         self,
         task: specs.Task,
@@ -65,8 +89,9 @@ class DQNAgent(OffPolicyAgent):
         dueling: bool = False,
         noisy: bool = False,
         augmentation: bool = False,
-        gamma: float = 0.99,
-        update_horizon: int = 1,
+        auxiliary_losses: Sequence[AuxiliaryFactory] = (),
+        gamma: schedules.Schedule = 0.99,
+        update_horizon: schedules.Schedule = 1,
         min_replay_history: int = 20_000,
         update_period: int = 4,
         updates_per_period: int = 1,
@@ -93,66 +118,62 @@ class DQNAgent(OffPolicyAgent):
             jit_compile,
             jit_compile_actor,
         )
-        settings = ReplaySettings.pick(locals())
-        errors.check_factories(value=value, network=network)
-        errors.check_booleans(
-            double_dqn=double_dqn,
-            dueling=dueling,
-            noisy=noisy,
-            augmentation=augmentation,
-        )
-        errors.check_numbers(
-            0, 1, epsilon_train=epsilon_train, epsilon_eval=epsilon_eval
-        )
-        errors.check_integers(1, epsilon_decay_period=epsilon_decay_period)
-        actions = self.spec.action_space
-        if not isinstance(actions, spaces.Discrete):
-            raise errors.UserError(
-                f"DQNAgent needs Discrete actions, not {actions}. PPOAgent takes any space."
-            )
-        leaves = specs.leaves(specs.nest_of(self.spec.observation_space))
-        if augmentation and not any(map(is_image, leaves)):
-            raise errors.UserError(
-                f"augmentation needs an image, and {self.spec.observation_space} has none."
-            )
-        self._codec = distributions.ActionCodec(actions)
-        self._codec.check_mask(self.spec)
-        self._double, self._noisy, self._augmentation = double_dqn, noisy, augmentation
-        self._epsilon = schedules.LinearSchedule(
-            1.0, epsilon_train, epsilon_decay_period
-        )
+        spec = task.spec
+        num_actions = _count_actions(spec)
+        if augmentation:
+            _check_has_image(spec)
+        self.value = _make_value(value)
         self.epsilon_eval = epsilon_eval
-        self.value = value()
-        if not isinstance(self.value, Value):
-            raise errors.UserError(
-                f"DQNAgent.value must make a Value, not {self.value!r}."
-            )
+        self._codec = distributions.ActionCodec(spec.action_space)
+        self._codec.check_mask(spec)
+        self._noisy = noisy
+        self._epsilon = EpsilonDecay(epsilon_train, epsilon_decay_period)
 
         def make_head(size: int) -> QHead:
-            return QHead(
-                size, int(actions.n), hidden_sizes, dueling, noisy, initializer
+            return QHead(size, num_actions, hidden_sizes, dueling, noisy, initializer)
+
+        self._make_networks = functools.partial(
+            make_q_networks,
+            spec=spec,
+            value=self.value,
+            make_encoder=network,
+            make_head=make_head,
+        )
+        with weights.seeded(task.seed):
+            online, target = self._make_networks(2)
+            self._auxiliary = AuxiliaryLosses(
+                auxiliary_losses, spec, online.preprocess, online.encode
             )
+        self.network = online
+        self.parts = {"q": online.layers}
+        self.targets = target.layers
 
-        self.online = [network(), self.value.head(make_head)]
-        self.targets = [network(), self.value.head(make_head)]
-        blank = preprocess(
-            self.spec, specs.map_nest(tf.constant, self.spec.blank_stack(2))
+        self.learner = DQNLearner(
+            online,
+            target,
+            TargetNetworks(
+                target.layers, online.layers, target_update_period, target_update_tau
+            ),
+            self.make_optimizer([*online.layers, *self._auxiliary.layers]),
+            self._auxiliary,
+            self.rng,
+            double_dqn,
+            augmentation,
         )
-        for layers in (self.online, self.targets):
-            self._predict(layers, blank, Use.ACT, None)
-        self.parts = {"q": self.online}
-        self._descent = self.descent(self.online)
-        self.set_up_replay(settings, self.online)
-
-    def epsilon(self) -> float:
-        if self._noisy:
-            return 0.0
-        return schedules.value_at(
-            self._epsilon, self.steps - self.schedule.warmup_steps, 1
+        self.experience = ReplayExperience(
+            task,
+            replay,
+            replay_scheme,
+            replay_capacity,
+            batch_size,
+            gamma,
+            update_horizon,
+            seed=int(self.host_rng.integers(2**62)),
         )
-
-    def metrics(self) -> dict[str, float]:
-        return {**super().metrics(), "epsilon": self.epsilon()}
+        self.update_schedule = UpdateSchedule(
+            min_replay_history, update_period, updates_per_period, target_update_period
+        )
+        self._q_values = self.compile_actor(self._q_values_in_graph)
 
     def policy(
         self,
@@ -162,63 +183,70 @@ class DQNAgent(OffPolicyAgent):
         rng: tf.random.Generator,
         mode: Mode,
     ) -> Choice:
-        inputs = preprocess(self.spec, observation)
-        prediction = self._predict(
-            self.online, inputs, Use.ACT, rng if mode is Mode.TRAIN else None
-        )
-        best = self._best(prediction, observation)
+        inputs = self.network.preprocess(observation)
+        q = self.network(inputs, Use.ACT, rng if mode is Mode.TRAIN else None).q
+        best = self.network.best_action(q, observation)
         return Choice(self._codec.decode(tf.cast(best, tf.float32)[:, None]), memory)
 
-    def learn(
-        self, batch: Batch, learning_rate: tf.Tensor
-    ) -> tuple[Metrics, tf.Tensor]:
-        def target(observation: specs.Nest) -> Prediction:
-            return self._predict(
-                self.targets, self._inputs(observation), Use.TARGET, self.rng
+    def q_values(self, observation: specs.Nest) -> np.ndarray:
+        """Returns each action's value [B, A], with no noise and no mask.
+
+        `observation` is a batch, stacked on a last axis if `stack_size` is above 1.
+        """
+        return self._q_values(_as_stacks(self.spec, observation))
+
+    def epsilon(self) -> float:
+        if self._noisy:
+            return 0.0
+        return self._epsilon.after(self.steps - self.update_schedule.min_replay_history)
+
+    def metrics(self) -> dict[str, float]:
+        return {**super().metrics(), "epsilon": self.epsilon()}
+
+    def _q_values_in_graph(self, observation: specs.Nest) -> tf.Tensor:
+        return self.network(self.network.preprocess(observation), Use.ACT, None).q
+
+    def _fresh_parts(self) -> Parts:
+        return {"q": self._make_networks(1)[0].layers}
+
+    def _parts_with_settings(self) -> tuple[list[Any], list[Any]]:
+        on_host, in_graph = super()._parts_with_settings()
+        return [*on_host, self._epsilon], in_graph
+
+
+def _count_actions(spec: specs.EnvSpec) -> int:
+    if not isinstance(spec.action_space, spaces.Discrete):
+        raise errors.UserError(
+            f"DQNAgent needs Discrete actions, not {spec.action_space}. PPOAgent takes any "
+            "space."
+        )
+    return int(spec.action_space.n)
+
+
+def _check_has_image(spec: specs.EnvSpec) -> None:
+    if not any(map(is_image, specs.leaves(specs.nest_of(spec.observation_space)))):
+        raise errors.UserError(
+            f"augmentation needs an image, and {spec.observation_space} has none."
+        )
+
+
+def _make_value(factory: Callable[[], Value]) -> Value:
+    value = factory()
+    if not isinstance(value, Value):
+        raise errors.UserError(f"DQNAgent.value must make a Value, not {value!r}.")
+    return value
+
+
+def _as_stacks(spec: specs.EnvSpec, observation: specs.Nest) -> specs.Nest:
+    """Returns a batch of stacked observations in the space's dtypes, or refuses it."""
+
+    def conform(blank: np.ndarray, rows: Any) -> np.ndarray:
+        array = np.asarray(rows, blank.dtype)
+        if not array.ndim or array.shape[1:] != blank.shape:
+            raise errors.UserError(
+                f"Expected a batch of observations, each of shape {blank.shape}, but got "
+                f"an array of shape {array.shape}."
             )
+        return array
 
-        inputs, next_inputs = (
-            self._inputs(batch.observation),
-            self._inputs(batch.next_observation),
-        )
-        next_target = chooser = self._predict(
-            self.targets, next_inputs, Use.TARGET, self.rng
-        )
-        if self._double:
-            chooser = self._predict(self.online, next_inputs, Use.ACT, self.rng)
-        next_action = self._best(chooser, batch.next_observation)
-        action = tf.cast(self._codec.encode(batch.action)[:, 0], tf.int32)
-        with tf.GradientTape() as tape:
-            online = self._predict(self.online, inputs, Use.ONLINE, self.rng)
-            update = Update(batch, action, online, next_target, next_action, target)
-            sample_losses, metrics = self.value.loss(update)
-            loss = tf.reduce_mean(batch.weight * sample_losses)
-        return {
-            "loss": loss,
-            "mean_q": tf.reduce_mean(tf.gather(online.q, action, batch_dims=1)),
-            "gradient_norm": self._descent.minimize(tape, loss, learning_rate),
-            **metrics,
-        }, sample_losses
-
-    def _inputs(self, observation: specs.Nest) -> specs.Nest:
-        inputs = preprocess(self.spec, observation)
-        return augment(inputs, self.rng) if self._augmentation else inputs
-
-    def _predict(
-        self,
-        layers: list[keras.Layer],
-        inputs: specs.Nest,
-        use: Use,
-        rng: tf.random.Generator | None,
-    ) -> Prediction:
-        encoder, head = layers
-        features = encoders.flatten(encoder(inputs, training=use is Use.ONLINE))
-        return self.value.predict(
-            functools.partial(head, noise=rng), features, use, rng
-        )
-
-    def _best(self, prediction: Prediction, observation: specs.Nest) -> tf.Tensor:
-        mask = distributions.action_mask(self.spec, observation)
-        return tf.argmax(
-            distributions.masked(prediction.q, mask), axis=1, output_type=tf.int32
-        )
+    return specs.map_nest(conform, spec.blank_stack(), observation)

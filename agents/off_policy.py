@@ -1,203 +1,160 @@
-"""The replay and the update schedule that DQN, SAC and TD3 share."""
+"""How DQN, SAC and TD3 join their parts: store each step, and learn from replay."""
 
-import abc
-import dataclasses
 import functools
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, Protocol
 
 import keras
 import numpy as np
 import tensorflow as tf
 
-from tfagents_lite import errors, specs
+from tfagents_lite import specs
 from tfagents_lite.agents.base import Agent
-from tfagents_lite.agents.schedule import Event, UpdateSchedule
-from tfagents_lite.compiled import mean_over_loop
-from tfagents_lite.networks import weights
-from tfagents_lite.replay import Batch, PrioritizedSampler, ReplayBuffer, UniformSampler
-
-_SAMPLERS = {"uniform": UniformSampler, "prioritized": PrioritizedSampler}
-_BOOKKEEPING_BYTES = 20  # For each step: its reward, age, flags and priority.
+from tfagents_lite.agents.replay_experience import ReplayExperience
+from tfagents_lite.agents.schedule import Event
+from tfagents_lite.compiled import Compiled, mean_over_loop
+from tfagents_lite.networks.targets import TargetNetworks
+from tfagents_lite.replay import Batch, ReplayBuffer
 
 Metrics = dict[str, tf.Tensor]
 
 
-@dataclasses.dataclass(frozen=True)
-class ReplaySettings:
-    """The arguments that every off-policy agent has. `DQNAgent` describes them."""
+class ReplayLearner(Protocol):
+    """Turns a batch into new weights. It knows no replay and no environment."""
 
-    gamma: float
-    update_horizon: int
-    min_replay_history: int
-    update_period: int
-    updates_per_period: int
-    target_update_period: int | None
-    target_update_tau: float
-    replay_scheme: str
-    replay_capacity: int
-    batch_size: int
-    replay: Callable[..., ReplayBuffer]
+    targets: TargetNetworks
 
-    @classmethod
-    def pick(cls, arguments: Mapping[str, Any]) -> "ReplaySettings":
-        """Takes the fields from a constructor's `locals()`."""
-        return cls(
-            **{field.name: arguments[field.name] for field in dataclasses.fields(cls)}
-        )
-
-    def __post_init__(self) -> None:
-        if self.replay_scheme not in tuple(_SAMPLERS):
-            raise errors.UserError(
-                f"Invalid replay scheme: {self.replay_scheme}. "
-                "replay_scheme is 'uniform' or 'prioritized'."
-            )
-        errors.check_integers(0, min_replay_history=self.min_replay_history)
-        errors.check_integers(
-            1,
-            update_period=self.update_period,
-            updates_per_period=self.updates_per_period,
-            replay_capacity=self.replay_capacity,
-            batch_size=self.batch_size,
-        )
-        if self.target_update_period is not None:
-            errors.check_integers(1, target_update_period=self.target_update_period)
-        errors.check_numbers(1e-9, 1, target_update_tau=self.target_update_tau)
-        errors.check_factories(replay=self.replay)
+    def update(
+        self, batch: Batch, learning_rate: tf.Tensor
+    ) -> tuple[Metrics, tf.Tensor]:
+        """Makes one update inside a graph. Returns scalar metrics and priorities [B]."""
 
 
 class OffPolicyAgent(Agent):
-    """Stores every step, and learns from replay at the multiples of `update_period`."""
+    """A subclass makes `learner`, `experience` and `update_schedule`, and writes `policy`."""
 
     adjustable = Agent.adjustable | {
         "batch_size",
         "min_replay_history",
         "target_update_period",
         "target_update_tau",
+        "update_horizon",
         "update_period",
         "updates_per_period",
     }
-    replay: ReplayBuffer
+    learner: ReplayLearner
+    experience: ReplayExperience
+    _policy_has_extras = False
 
-    def set_up_replay(
-        self, settings: ReplaySettings, tracked: list[keras.Layer]
-    ) -> None:
-        """Finishes construction. `self.targets` will follow the built `tracked` layers."""
-        self._settings, self._tracked = settings, tracked
-        self.gamma = settings.gamma
-        self.schedule = UpdateSchedule(
-            settings.min_replay_history,
-            settings.update_period,
-            settings.updates_per_period,
-            settings.target_update_period,
-        )
-        self._most_stored = min(settings.replay_capacity, self.task.total_steps)
-        # No run can fill more than this. Extending the run makes room, as nothing wrapped.
-        fillable = 2 * self.task.total_steps + self.task.num_envs * (
-            self.spec.stack_size + 3
-        )
-        self._make_replay = functools.partial(
-            settings.replay,
-            spec=self.spec,
-            capacity=min(settings.replay_capacity, fillable),
-            num_envs=self.task.num_envs,
-            update_horizon=settings.update_horizon,
-            gamma=settings.gamma,
-            sampler=_SAMPLERS[settings.replay_scheme],
-            seed=int(self.host_rng.integers(2**62)),
-        )
-        # A priority must be written back before the next batch is drawn.
-        prioritized = settings.replay_scheme == "prioritized"
-        self._run_length = 1 if prioritized else settings.updates_per_period
-        self.learner = self.compile(self._learn_run)
-        self._sync = self.compile(self.update_targets)
-        weights.blend(self.targets, tracked, 1)
+    @property
+    def replay(self) -> ReplayBuffer:  # type: ignore[override]
+        return self.experience.buffer
 
-    @abc.abstractmethod
-    def learn(
-        self, batch: Batch, learning_rate: tf.Tensor
-    ) -> tuple[Metrics, tf.Tensor]:
-        """Makes one update inside a graph. Returns scalar metrics and priorities [B]."""
-
-    def epsilon(self) -> float:
-        """Returns the chance of a uniformly random action now."""
-        return float(self.steps < self.schedule.warmup_steps)
-
-    def update_targets(self) -> None:
-        weights.blend(self.targets, self._tracked, self._settings.target_update_tau)
-
-    def after_update(self) -> None:
-        """Moves the targets, if they move with every update."""
-        if self._settings.target_update_period is None:
-            self.update_targets()
+    @property
+    def gamma(self) -> float:
+        """The discount at this step."""
+        return self.experience.returns_at(self.steps)[1]
 
     @property
     def experience_bytes(self) -> int:
-        return self._most_stored * (self.spec.step_bytes + _BOOKKEEPING_BYTES)
+        return self.experience.bytes
+
+    def epsilon(self) -> float:
+        """Returns the chance of a uniformly random action at this step."""
+        return float(self.steps < self.update_schedule.min_replay_history)
 
     def prepare(self) -> None:
         super().prepare()
-        errors.check_memory(
-            f"A replay of {self._most_stored:,} steps",
-            self.experience_bytes,
-            "Lower replay_capacity.",
+        rows = self.experience.batch_size * self._batches_per_call()
+        self._check_batch_fits(
+            2 * rows,  # A transition has two stacks.
+            "Lower batch_size or updates_per_period.",
         )
-        self.replay = self._make_replay()
 
     def act(self, observation: specs.Nest, first: np.ndarray) -> specs.Nest:
         self.actor.epsilon = self.epsilon()
         return self.actor.act(observation, first)
 
     def observe(self, step: specs.Step) -> None:
-        settings, before = self._settings, self.steps
-        self.replay.add(step)
+        self.replay.add(self._with_bonus(step))
+        before = self.steps
         self.steps += len(step.first)
-        for event in self.schedule.due(before, self.steps):
+        for event in self.update_schedule.due(before, self.steps):
             if event is Event.SYNC_TARGETS:
-                self._sync()
+                self._sync_targets()
             else:
-                for _ in range(settings.updates_per_period // self._run_length):
-                    self._learn_from_replay()
+                self._learn_from_replay()
+
+    def metrics(self) -> dict[str, float]:
+        return super().metrics() | self.experience.annealed(self.steps)
 
     def forget_replay(self) -> None:
         """Waits for `min_replay_history` new steps before it learns again."""
-        self.schedule.storing_since = self.steps
+        self.update_schedule.storing_since = self.steps
 
     def warm_start(self, saved: Mapping[str, Any]) -> list[str]:
         fresh = super().warm_start(saved)
-        weights.blend(self.targets, self._tracked, 1)
+        self.learner.targets.copy()
         return fresh
 
     def state(self) -> dict[str, Any]:
-        return {**super().state(), "stored": self.steps - self.schedule.storing_since}
+        return {
+            **super().state(),
+            "stored": self.steps - self.update_schedule.storing_since,
+        }
 
     def restore(self, state: dict[str, Any]) -> None:
         super().restore(state)
-        self.schedule.storing_since = self.steps - state["stored"]
+        self.update_schedule.storing_since = self.steps - state["stored"]
+
+    def _parts_with_settings(self) -> tuple[list[Any], list[Any]]:
+        on_host, in_graph = super()._parts_with_settings()
+        return (
+            [*on_host, self.update_schedule, self.experience],
+            [*in_graph, self.learner.targets],
+        )
+
+    def _target_pairs(self) -> list[tuple[keras.Variable, keras.Variable]]:
+        return self.learner.targets.pairs
+
+    def _batches_per_call(self) -> int:
+        """A priority must be written back before the next batch is drawn."""
+        if self.replay.sampler.uses_priorities:
+            return 1
+        return self.update_schedule.updates_per_period
 
     def _learn_from_replay(self) -> None:
-        size = self._settings.batch_size * self._run_length
-        batch = self.replay.sample(size, self.steps, self.task.total_steps)
-        metrics, priorities = self.learner(batch._replace(key=None), self.learning_rate)
-        self.record(metrics)
-        if priorities is not None:
-            self.replay.set_priorities(batch.key, priorities)
+        count = self._batches_per_call()
+        for _ in range(self.update_schedule.updates_per_period // count):
+            batch = self.experience.sample(count, self.steps)
+            arrays = batch._replace(key=None)
+            if count > 1:
+                arrays = specs.map_nest(
+                    lambda x: x.reshape(count, len(x) // count, *x.shape[1:]), arrays
+                )
+            metrics, priorities = self._update(arrays, self.learning_rate)
+            self.record(metrics)
+            if priorities is not None:
+                self.replay.set_priorities(batch.key, priorities)
 
-    def _learn_run(
-        self, batches: Batch, learning_rate: tf.Tensor
-    ) -> tuple[Metrics, Any]:
-        if self._run_length == 1:
-            metrics, priorities = self.learn(batches, learning_rate)
-            self.after_update()
+    @functools.cached_property
+    def _sync_targets(self) -> Compiled:
+        return self.compile(self.learner.targets.sync)
+
+    @functools.cached_property
+    def _update(self) -> Compiled:
+        return self.compile(self._update_in_graph)
+
+    def _update_in_graph(
+        self, batch: Batch, learning_rate: tf.Tensor
+    ) -> tuple[Metrics, tf.Tensor | None]:
+        """Learns from one batch [B, ...], or from several in turn [count, B, ...]."""
+        if len(batch.reward.shape) == 1:
+            metrics, priorities = self.learner.update(batch, learning_rate)
             return metrics, priorities if self.replay.sampler.uses_priorities else None
-        shape = [self._run_length, self._settings.batch_size]
-        runs = specs.map_nest(lambda x: tf.reshape(x, [*shape, *x.shape[1:]]), batches)
 
         def update(i: tf.Tensor) -> Metrics:
-            metrics, _ = self.learn(
-                specs.map_nest(lambda x: tf.gather(x, i), runs), learning_rate
-            )
-            self.after_update()
-            return metrics
+            one = specs.map_nest(lambda x: tf.gather(x, i), batch)
+            return self.learner.update(one, learning_rate)[0]
 
-        return mean_over_loop(self._run_length, update), None
+        return mean_over_loop(batch.reward.shape[0], update), None

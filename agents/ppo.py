@@ -1,5 +1,7 @@
 """Proximal policy optimisation (arXiv:1707.06347), feed-forward or recurrent."""
 
+import dataclasses
+import functools
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -7,22 +9,30 @@ import gin
 import numpy as np
 import tensorflow as tf
 
-from tfagents_lite import errors, losses, schedules, specs
+from tfagents_lite import errors, schedules, specs
+from tfagents_lite.agents import arguments
+from tfagents_lite.agents.actor import pick
+from tfagents_lite.agents.auxiliary import AuxiliaryFactory, AuxiliaryLosses
 from tfagents_lite.agents.base import Agent, Choice, Mode
-from tfagents_lite.agents.ppo_learner import Batching, Knobs, PPOLearner, Sequences
-from tfagents_lite.agents.rollout import RewardScaler, Rollout
-from tfagents_lite.networks import encoders, weights
-from tfagents_lite.networks.policies import (
-    ActorCritic,
-    CoreFactory,
-    PolicyNetwork,
-    Trunk,
-)
+from tfagents_lite.agents.on_policy import OnPolicyAgent
+from tfagents_lite.agents.ppo_learner import Hyperparameters, PPOLearner
+from tfagents_lite.agents.rollout_experience import Batching, RolloutExperience
+from tfagents_lite.agents.schedule import UpdateSchedule
+from tfagents_lite.networks import encoders, policies, weights
+from tfagents_lite.networks.names import Parts
+from tfagents_lite.networks.policies import CoreFactory
 from tfagents_lite.optimizers import FusedAdam, OptimizerFactory
 
 
+@dataclasses.dataclass
+class _LossSchedules:
+    clip_range: schedules.Schedule
+    entropy_coefficient: schedules.Schedule
+    value_clip_range: schedules.Schedule | None
+
+
 @gin.configurable(denylist=["task"])
-class PPOAgent(Agent):
+class PPOAgent(OnPolicyAgent):
     """Collects `rollout_length` steps from each environment, then learns from them.
 
     Args:
@@ -31,6 +41,7 @@ class PPOAgent(Agent):
         hidden_sizes: ReLU layers after the core.
         shared_network: Whether value and policy share all of that, or each has its own.
         initial_log_std: Of Box actions, in units where their bounds are -1 and 1.
+        auxiliary_losses: Each makes an `AuxiliaryLoss` on the policy's encoder.
         sequence_length: Steps that gradients flow back through. It must divide the rollout.
             By default the whole rollout, or single steps if there is no core.
         num_minibatches: For each epoch. If it does not divide the number of sequences, the
@@ -58,6 +69,7 @@ class PPOAgent(Agent):
         "value_coefficient",
     }
 
+    @arguments.checked
     def __init__(
         self,
         task: specs.Task,
@@ -67,6 +79,7 @@ class PPOAgent(Agent):
         hidden_sizes: Sequence[int] = (),
         shared_network: bool = False,
         initial_log_std: float = 0.0,
+        auxiliary_losses: Sequence[AuxiliaryFactory] = (),
         gamma: float = 0.99,
         gae_lambda: float = 0.95,
         rollout_length: int = 128,
@@ -98,63 +111,77 @@ class PPOAgent(Agent):
             jit_compile,
             jit_compile_actor,
         )
-        errors.check_numbers(0, 1, gamma=gamma, gae_lambda=gae_lambda)
-        errors.check_integers(0, value_warmup_rollouts=value_warmup_rollouts)
-        errors.check_booleans(
-            shared_network=shared_network,
-            normalize_advantages=normalize_advantages,
-            normalize_observations=normalize_observations,
-            normalize_rewards=normalize_rewards,
-            deterministic_eval=deterministic_eval,
+        errors.check_numbers(0, 1, gamma=gamma)  # Here it cannot be a schedule.
+        self.gamma = gamma
+        self.deterministic_eval = deterministic_eval
+        self.update_schedule = UpdateSchedule(
+            update_period=rollout_length * task.num_envs
         )
-        self._schedules = {
-            "clip_range": clip_range,
-            "entropy_coefficient": entropy_coefficient,
-            **(
-                {}
-                if value_clip_range is None
-                else {"value_clip_range": value_clip_range}
-            ),
-        }
-        schedules.check(**self._schedules)
-        if sequence_length is None:
-            sequence_length = rollout_length if core else 1
+        self._warmup_steps = value_warmup_rollouts * self.update_schedule.update_period
+        self._normalize_observations = normalize_observations
+        self._loss_schedules = _LossSchedules(
+            clip_range, entropy_coefficient, value_clip_range
+        )
         self._batching = Batching(
             task.num_envs,
             rollout_length,
-            sequence_length,
+            sequence_length or (rollout_length if core else 1),
             num_epochs,
             num_minibatches,
             microbatch_size,
         )
-        self.schedule.update_period = rollout_length * task.num_envs
-        self.gamma, self._gae_lambda = gamma, gae_lambda
-        self._normalize_observations = normalize_observations
-        self._reward_scaler = (
-            RewardScaler(task.num_envs, gamma) if normalize_rewards else None
-        )
-        self._warmup_steps = value_warmup_rollouts * rollout_length * task.num_envs
-        self.evaluation_mode = Mode.DETERMINISTIC if deterministic_eval else Mode.SAMPLE
 
-        policy = PolicyNetwork(
-            self.spec, Trunk(network, core, hidden_sizes), initial_log_std
+        self._make_network = functools.partial(
+            policies.make_actor_critic,
+            task.spec,
+            functools.partial(policies.Trunk, network, core, hidden_sizes),
+            initial_log_std,
+            shared_network,
         )
-        value_trunk = None if shared_network else Trunk(network, core, hidden_sizes)
-        self.network = ActorCritic(policy, value_trunk)
-        self.memory_size, self.parts = self.network.memory_size, self.network.parts
-        self.build_policy()
-        self._descent = self.descent([*self.parts["policy"], *self.parts["value"]])
-        self.learner = self.compile(
-            PPOLearner(
-                self.network,
-                self._descent,
-                self._batching,
-                value_coefficient,
-                target_kl,
-                normalize_advantages,
+        with weights.seeded(task.seed):
+            self.network = self._make_network()
+            policy = self.network.policy
+            self._auxiliary = AuxiliaryLosses(
+                auxiliary_losses,
+                task.spec,
+                policy.normalizer.normalize,
+                policy.trunk.encode,
             )
+        self.parts = self.network.parts
+        self.memory_size = self.network.memory_size
+
+        trained = [*self.parts["policy"], *self.parts["value"], *self._auxiliary.layers]
+        self.learner = PPOLearner(
+            self.network,
+            self.make_optimizer(trained),
+            self._auxiliary,
+            self.rng,
+            value_coefficient,
+            target_kl,
+            normalize_advantages,
         )
-        self._next_value = self.compile_actor(self._value_of)
+        self.experience = RolloutExperience(
+            task.spec,
+            self._batching,
+            {
+                # Raw, and not clipped.
+                "action": np.zeros((task.num_envs, policy.codec.size), np.float32),
+                "log_prob": np.zeros(task.num_envs, np.float32),
+            },
+            self.memory_size,
+            gamma,
+            gae_lambda,
+            normalize_rewards,
+            keeps_next_observation=bool(self._auxiliary),
+        )
+        self._update = self.compile(self.learner.update)
+        self._update_value = self.compile(
+            functools.partial(self.learner.update, value_only=True)
+        )
+
+    @property
+    def evaluation_mode(self) -> Mode:  # type: ignore[override]
+        return Mode.DETERMINISTIC if self.deterministic_eval else Mode.SAMPLE
 
     def policy(
         self,
@@ -164,141 +191,51 @@ class PPOAgent(Agent):
         rng: tf.random.Generator,
         mode: Mode,
     ) -> Choice:
-        distribution, value, following = self.network(observation, first[None], memory)
-        raw = (
-            distribution.mode()
-            if mode is Mode.DETERMINISTIC
-            else distribution.sample(rng)
-        )
+        output = self.network(observation, first[None], memory)
+        raw = pick(output.distribution, rng, mode)
         extras = None
         if mode is Mode.TRAIN:
-            extras = (raw, distribution.log_prob(raw), value, memory)
-        return Choice(self.network.policy.codec.decode(raw), following, extras)
-
-    @property
-    def experience_bytes(self) -> int:
-        frame = sum(leaf.nbytes for leaf in specs.leaves(self.spec.blank_stack()))
-        copies = 3  # Ours, the learner's and TensorFlow's.
-        return copies * self._batching.rollout_length * self.task.num_envs * frame
-
-    def prepare(self) -> None:
-        super().prepare()
-        batching = self._batching
-        shape = (batching.rollout_length, batching.num_envs)
-        errors.check_memory(
-            f"A rollout of {shape[0] * shape[1]:,} steps",
-            self.experience_bytes,
-            "Lower rollout_length or num_envs.",
-        )
-        size = self.network.policy.codec.size
-        self.rollout = Rollout(
-            self.spec, shape, batching.sequence_length, size, self.memory_size
-        )
-        self._last_frame = specs.zeros(self.spec.observation_space, batching.num_envs)
-        self._fresh_optimizer = [v.numpy() for v in self._descent.optimizer.variables]
-        if not self._warmup_steps:
-            self._fresh_optimizer.clear()
-
-    def act(self, observation: specs.Nest, first: np.ndarray) -> specs.Nest:
-        rollout, t = self.rollout, self.rollout.size
-        action = self.actor.act(observation, first)
-        stacks = specs.leaves(self.actor.stacker.stack)
-        for stored, stack in zip(specs.leaves(rollout.observation), stacks):
-            stored[t] = stack
-        rollout.action[t], rollout.log_prob[t], rollout.value[t], memory = (
-            self.actor.extras
-        )
-        sequence, offset = divmod(t, self._batching.sequence_length)
-        if not offset:
-            rollout.memory[sequence] = memory
-        return action
-
-    def observe(self, step: specs.Step) -> None:
-        rollout, t = self.rollout, self.rollout.size
-        rollout.first[t], rollout.reward[t] = step.first, step.reward
-        rollout.terminated[t], rollout.truncated[t] = step.terminated, step.truncated
-        rollout.size += 1
-        self.steps += len(step.first)
-        self._last_frame = step.next_observation
-        full = rollout.size == self._batching.rollout_length
-        if full or step.truncated.any():
-            rollout.last_value[t] = self._value_of_last_frame()
-        if full:
-            self._learn()
-
-    def truncate(self, lost: np.ndarray) -> None:
-        rollout, t = self.rollout, self.rollout.size - 1
-        if rollout.size:
-            rollout.truncated[t] |= lost & ~rollout.terminated[t]
-            rollout.last_value[t] = self._value_of_last_frame()
+            log_prob = output.distribution.log_prob(raw)
+            extras = {"action": raw, "log_prob": log_prob, "value": output.value}
+        return Choice(self.network.policy.codec.decode(raw), output.memory, extras)
 
     def warm_start(self, saved: Mapping[str, Any]) -> list[str]:
         fresh = [] if "value" in saved else ["value"]
         weights.restore({k: v for k, v in self.parts.items() if k not in fresh}, saved)
         return fresh
 
-    def state(self) -> dict[str, Any]:
-        return {
-            **super().state(),
-            "rollout": self.rollout.state(),
-            "last_frame": specs.leaves(self._last_frame),
-            "reward_scaler": self._reward_scaler and self._reward_scaler.state(),
-        }
-
-    def restore(self, state: dict[str, Any]) -> None:
-        super().restore(state)
-        self.rollout.restore(state["rollout"])
-        self._last_frame = specs.from_leaves(self._last_frame, state["last_frame"])
-        if self._reward_scaler:
-            self._reward_scaler.restore(state["reward_scaler"])
-
-    def _value_of_last_frame(self) -> np.ndarray:
-        """Continues each episode's stack and memory by one frame, and changes neither."""
-        same_episode = np.zeros(self.task.num_envs, bool)
-        return self._next_value(self.actor.stacker.peek(self._last_frame, same_episode))
-
-    def _value_of(self, stack: specs.Nest) -> tf.Tensor:
-        first = tf.zeros([1, self.task.num_envs], tf.bool)
-        return self.network(stack, first, self.actor.memory.read_value())[1]
+    def _value(
+        self, stack: specs.Nest, first: tf.Tensor, memory: tf.Tensor
+    ) -> tf.Tensor:
+        return self.network(stack, first[None], memory).value
 
     def _learn(self) -> None:
-        rollout, reward = self.rollout, self.rollout.reward
-        if self._reward_scaler:
-            reward = self._reward_scaler.scale(reward, rollout.first)
-        following = np.concatenate([rollout.value[1:], rollout.last_value[-1:]])
-        advantage = losses.generalized_advantages(
-            reward,
-            rollout.value,
-            np.where(rollout.truncated, rollout.last_value, following),
-            rollout.terminated,
-            rollout.truncated,
-            self.gamma,
-            self._gae_lambda,
-        )
-        steps = (rollout.observation, rollout.first, rollout.action, rollout.log_prob)
-        cut = specs.map_nest(rollout.sequences, (*steps, rollout.value, advantage))
-        memory = rollout.memory.reshape(self._batching.num_sequences, self.memory_size)
-        sequences = Sequences._make((*cut, memory))
+        sequences = self.experience.take()
+        scheduled = {
+            name: self.schedule_value(schedule)
+            for name, schedule in vars(self._loss_schedules).items()
+            if schedule is not None
+        }
+        hyperparameters = Hyperparameters(self.learning_rate, **scheduled)
+        order = self._batching.shuffle(self.host_rng)
         warming_up = self.steps <= self._warmup_steps
-        knobs = Knobs(
-            learning_rate=self.learning_rate,
-            value_only=np.bool_(warming_up) if self._warmup_steps else None,
-            **{name: self.now(schedule) for name, schedule in self._schedules.items()},
-        )
-        metrics = self.learner(sequences, self._batching.shuffle(self.host_rng), knobs)
-        spread = np.var(rollout.value + advantage)
-        explained = 1 - np.var(advantage) / spread if spread else 0.0
-        self.record({**metrics, "explained_variance": explained})
+        update = self._update_value if warming_up else self._update
+        self.record(update(sequences, order, hyperparameters))
+        self.record({"explained_variance": sequences.explained_variance()})
         if self.steps == self._warmup_steps:
-            # Adam has counted steps on which the policy had no gradient, and would leap.
-            for variable, value in zip(
-                self._descent.optimizer.variables, self._fresh_optimizer
-            ):
-                variable.assign(value)
+            # Adam corrects for its count of updates. The policy has had none of them.
+            self.learner.optimizer.reset()
         if self._normalize_observations and not warming_up:
-            # Only now, so that the rollout was learnt with the statistics it was played with.
-            flat = specs.map_nest(
-                lambda x: x.reshape(-1, *x.shape[2:]), rollout.observation
+            # After the update, which must use the statistics that the actor used.
+            observations = self.experience.rollout["observation"]
+            self.network.policy.normalizer.update(
+                specs.map_nest(lambda x: x.reshape(-1, *x.shape[2:]), observations)
             )
-            self.network.policy.normalizer.update(flat)
-        rollout.size = 0
+
+    def _fresh_parts(self) -> Parts:
+        return self._make_network().parts
+
+    def _parts_with_settings(self) -> tuple[list[Any], list[Any]]:
+        on_host, in_graph = super()._parts_with_settings()
+        on_host += [self._loss_schedules, self._batching, self.experience]
+        return on_host, [*in_graph, self.learner]

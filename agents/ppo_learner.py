@@ -1,207 +1,181 @@
 """PPO's update: epochs of minibatches over a rollout, all inside one graph."""
 
-import dataclasses
+import functools
 from typing import Any, NamedTuple
 
-import numpy as np
 import tensorflow as tf
 
-from tfagents_lite import errors, losses, specs
+from tfagents_lite import losses, specs
+from tfagents_lite.agents.auxiliary import AuxiliaryBatch, AuxiliaryLosses
+from tfagents_lite.agents.rollout_experience import Sequences
 from tfagents_lite.compiled import mean_over_loop
-from tfagents_lite.networks import weights
+from tfagents_lite.networks.layer_optimizer import LayerOptimizer
 from tfagents_lite.networks.policies import ActorCritic, time_major
-from tfagents_lite.optimizers import Descent
 
-_LOSS_METRICS = (
-    "loss",
-    "policy_loss",
-    "value_loss",
-    "entropy",
-    "approx_kl",
-    "clip_fraction",
-)
+Metrics = dict[str, tf.Tensor]
 
 
-class Sequences(NamedTuple):
-    """S sequences of L steps: [S, L, ...], but for the initial memory [S, M]."""
-
-    observation: specs.Nest
-    first: Any
-    action: Any
-    log_prob: Any
-    value: Any
-    advantage: Any
-    memory: Any
-
-
-class Knobs(NamedTuple):
+class Hyperparameters(NamedTuple):
     """The scalars that may change from one rollout to the next."""
 
     learning_rate: Any
     clip_range: Any
     entropy_coefficient: Any
     value_clip_range: Any = None
-    value_only: Any = None
-
-
-@dataclasses.dataclass(frozen=True)
-class Batching:
-    """How a rollout is cut up. `PPOAgent` describes the fields."""
-
-    num_envs: int
-    rollout_length: int
-    sequence_length: int
-    num_epochs: int
-    num_minibatches: int
-    microbatch_size: int | None
-
-    def __post_init__(self) -> None:
-        errors.check_integers(
-            1, **{k: v for k, v in vars(self).items() if v is not None}
-        )
-        if self.rollout_length % self.sequence_length:
-            raise errors.UserError(
-                f"sequence_length ({self.sequence_length}) must divide rollout_length "
-                f"({self.rollout_length})."
-            )
-        if self.num_minibatches > self.num_sequences:
-            raise errors.UserError(
-                f"num_minibatches is {self.num_minibatches}, but {self.num_envs} "
-                f"environment(s) x {self.rollout_length} steps make only {self.num_sequences} "
-                f"sequence(s) of {self.sequence_length}. Lower num_minibatches or "
-                "sequence_length, or raise Runner.num_envs."
-            )
-        if self.microbatch_size and self.microbatch_size < self.sequence_length:
-            raise errors.UserError(
-                f"microbatch_size ({self.microbatch_size}) must hold a whole sequence of "
-                f"{self.sequence_length} steps."
-            )
-
-    @property
-    def num_sequences(self) -> int:
-        return self.num_envs * self.rollout_length // self.sequence_length
-
-    def shuffle(self, rng: np.random.Generator) -> np.ndarray:
-        """Returns indices of sequences: [updates, microbatches, sequences in each]."""
-        size = micro = self.num_sequences // self.num_minibatches
-        if self.microbatch_size:
-            most = self.microbatch_size // self.sequence_length
-            micro = max(n for n in range(1, min(most, size) + 1) if size % n == 0)
-        used = size * self.num_minibatches
-        epochs = [
-            rng.permutation(self.num_sequences)[:used] for _ in range(self.num_epochs)
-        ]
-        return np.reshape(epochs, (-1, size // micro, micro)).astype(np.int32)
 
 
 class PPOLearner:
-    """A function from a rollout to updated weights and averaged metrics."""
+    """Turns a rollout into new weights. `PPOAgent` describes the arguments."""
 
     def __init__(
         self,
         network: ActorCritic,
-        descent: Descent,
-        batching: Batching,
-        value_coefficient: float,
-        target_kl: float | None,
-        normalize_advantages: bool,
+        optimizer: LayerOptimizer,
+        auxiliary: AuxiliaryLosses,
+        rng: tf.random.Generator,
+        value_coefficient: float = 0.5,
+        target_kl: float | None = None,
+        normalize_advantages: bool = True,
     ) -> None:
-        errors.check_numbers(0, value_coefficient=value_coefficient)
-        if target_kl is not None:
-            errors.check_positive(target_kl=target_kl)
-        self._network, self._descent = network, descent
-        self._value_coefficient, self._target_kl = value_coefficient, target_kl
-        steps = (
-            batching.num_sequences
-            // batching.num_minibatches
-            * batching.sequence_length
-        )
-        self._normalize_advantages = normalize_advantages and steps > 1
-        self._policy_variables = len(weights.trainable(network.parts["policy"]))
+        self.optimizer = optimizer
+        self.value_coefficient = value_coefficient
+        self.target_kl = target_kl
+        self._network = network
+        self._auxiliary = auxiliary
+        self._rng = rng
+        self._normalize_advantages = normalize_advantages
 
-    def __call__(
-        self, data: Sequences, order: tf.Tensor, knobs: Knobs
-    ) -> dict[str, tf.Tensor]:
-        return mean_over_loop(
-            order.shape[0],
-            lambda i: self._update(data, tf.gather(order, i), knobs),
-            (lambda metrics: metrics["approx_kl"] <= self._target_kl)
-            if self._target_kl
-            else None,
-        )
+    def update(
+        self,
+        data: Sequences,
+        order: tf.Tensor,
+        hyperparameters: Hyperparameters,
+        value_only: bool = False,
+    ) -> Metrics:
+        """Makes an update for each minibatch in turn, and returns the mean metrics.
 
-    def _update(
-        self, data: Sequences, minibatch: tf.Tensor, knobs: Knobs
-    ) -> dict[str, tf.Tensor]:
+        Args:
+            order: Indices of sequences: [updates, microbatches, sequences in each].
+            value_only: Whether the policy stays exactly as it is.
+        """
+
+        def update_on(i: tf.Tensor) -> Metrics:
+            minibatch = tf.gather(order, i)
+            return self._minibatch_update(data, minibatch, hyperparameters, value_only)
+
+        def kl_is_small(metrics: Metrics) -> tf.Tensor:
+            return metrics["approx_kl"] <= self.target_kl
+
+        go_on = kl_is_small if self.target_kl else None
+        return mean_over_loop(order.shape[0], update_on, go_on)
+
+    def _minibatch_update(
+        self,
+        data: Sequences,
+        minibatch: tf.Tensor,
+        hyperparameters: Hyperparameters,
+        value_only: bool,
+    ) -> Metrics:
+        only = self._network.parts["value"] if value_only else None
+        # Advantages are normalised over the whole minibatch, however it is split.
+        advantages = tf.gather(data.advantage, minibatch)
         shift, scale = 0.0, 1.0
-        if self._normalize_advantages:  # Over the minibatch, however it is split.
-            advantages = tf.gather(data.advantage, minibatch)
-            shift, scale = (
-                tf.reduce_mean(advantages),
-                tf.math.reduce_std(advantages) + 1e-8,
-            )
+        if self._normalize_advantages and advantages.shape.num_elements() > 1:
+            shift = tf.reduce_mean(advantages)
+            scale = tf.math.reduce_std(advantages) + 1e-8
 
-        def microbatch(i: Any) -> list[tf.Tensor]:
+        def microbatch(i: Any) -> tuple[Metrics, list[tf.Tensor]]:
             rows = tf.gather(minibatch, i)
             picked = specs.map_nest(lambda x: tf.gather(x, rows), data)
+            advantage = (picked.advantage - shift) / scale
             with tf.GradientTape() as tape:
-                metrics = self._loss(picked, (picked.advantage - shift) / scale, knobs)
-            return [tf.stack(metrics), *self._descent.gradients(tape, metrics[0])]
+                metrics = self._losses(picked, advantage, hyperparameters, value_only)
+            loss, gradients = self.optimizer.gradients(tape, metrics["loss"], only)
+            return metrics | {"loss": loss}, gradients
 
         count = minibatch.shape[0]
         if count == 1:
-            metrics, *gradients = microbatch(0)
+            metrics, gradients = microbatch(0)
         else:
-            shapes = [[len(_LOSS_METRICS)], *(v.shape for v in self._descent.variables)]
-            _, (metrics, *gradients) = tf.while_loop(
-                lambda i, _: i < count,
-                lambda i, sums: (
-                    i + 1,
-                    [s + x / count for s, x in zip(sums, microbatch(i))],
-                ),
-                (0, [tf.zeros(shape) for shape in shapes]),
-                parallel_iterations=1,
+            zeros = (
+                dict.fromkeys(self._metric_names(value_only), tf.zeros(())),
+                [tf.zeros(v.shape, v.dtype) for v in self.optimizer.trained(only)],
             )
-        if knobs.value_only is not None:
-            keep = 1 - tf.cast(knobs.value_only, tf.float32)
-            split = self._policy_variables
-            gradients = [g * keep for g in gradients[:split]] + gradients[split:]
-        norm = self._descent.apply(gradients, knobs.learning_rate)
-        return {**dict(zip(_LOSS_METRICS, tf.unstack(metrics))), "gradient_norm": norm}
 
-    def _loss(
-        self, data: Sequences, advantage: tf.Tensor, knobs: Knobs
-    ) -> list[tf.Tensor]:
-        """Returns the `_LOSS_METRICS`."""
-        observation, action, old_log_prob, old_value, target, advantage = time_major(
-            (
-                data.observation,
-                data.action,
-                data.log_prob,
-                data.value,
-                data.value + data.advantage,
-                advantage,
+            def add_share(i: tf.Tensor, sums: Any) -> tuple[tf.Tensor, Any]:
+                share = specs.map_nest(lambda x: x / count, microbatch(i))
+                return i + 1, specs.map_nest(tf.add, sums, share)
+
+            _, (metrics, gradients) = tf.while_loop(
+                lambda i, _: i < count, add_share, (0, zeros), parallel_iterations=1
             )
+        norm = self.optimizer.apply(gradients, hyperparameters.learning_rate, only)
+        return metrics | {"gradient_norm": norm}
+
+    def _metric_names(self, value_only: bool) -> list[str]:
+        """Returns the keys of `_losses`, which a graph loop must know beforehand."""
+        own = "loss policy_loss value_loss entropy approx_kl clip_fraction".split()
+        return own if value_only else own + self._auxiliary.names
+
+    def _losses(
+        self,
+        data: Sequences,
+        advantage: tf.Tensor,
+        hyperparameters: Hyperparameters,
+        value_only: bool,
+    ) -> Metrics:
+        steps = time_major(data._replace(first=None, memory=None))
+        output = self._network(
+            steps.observation,
+            tf.transpose(data.first),
+            data.memory,
+            train_policy=not value_only,
+            train_value=True,
         )
-        distribution, value, _ = self._network(
-            observation, tf.transpose(data.first), data.memory
-        )
-        log_ratio = distribution.log_prob(action) - old_log_prob
+        clip_range = hyperparameters.clip_range
+        log_prob = output.distribution.log_prob(steps.extras["action"])
+        log_ratio = log_prob - steps.extras["log_prob"]
         ratio = tf.exp(log_ratio)
         policy_loss = tf.reduce_mean(
-            losses.clipped_policy_loss(ratio, advantage, knobs.clip_range)
+            losses.clipped_policy_loss(ratio, time_major(advantage), clip_range)
         )
         value_loss = tf.reduce_mean(
-            losses.value_loss(value, old_value, target, knobs.value_clip_range)
+            losses.value_loss(
+                output.value,
+                steps.value,
+                steps.value + steps.advantage,
+                hyperparameters.value_clip_range,
+            )
         )
-        entropy = tf.reduce_mean(distribution.entropy())
-        return [
+        entropy = tf.reduce_mean(output.distribution.entropy())
+        loss = (
             policy_loss
-            + self._value_coefficient * value_loss
-            - knobs.entropy_coefficient * entropy,
-            policy_loss,
-            value_loss,
-            entropy,
-            tf.reduce_mean(ratio - 1 - log_ratio),
-            tf.reduce_mean(tf.cast(tf.abs(ratio - 1) > knobs.clip_range, tf.float32)),
-        ]
+            + self.value_coefficient * value_loss
+            - hyperparameters.entropy_coefficient * entropy
+        )
+        auxiliary_losses = {}
+        if self._auxiliary and not value_only:
+            auxiliary_losses = self._auxiliary_losses(steps, output.encoded)
+        is_clipped = tf.abs(ratio - 1) > clip_range
+        return {
+            "loss": sum(auxiliary_losses.values(), loss),
+            "policy_loss": policy_loss,
+            "value_loss": value_loss,
+            "entropy": entropy,
+            "approx_kl": tf.reduce_mean(ratio - 1 - log_ratio),
+            "clip_fraction": tf.reduce_mean(tf.cast(is_clipped, tf.float32)),
+            **auxiliary_losses,
+        }
+
+    def _auxiliary_losses(self, steps: Sequences, features: tf.Tensor) -> Metrics:
+        policy = self._network.policy
+        batch = AuxiliaryBatch(
+            observation=policy.normalizer.normalize(steps.observation),
+            features=features,
+            action=policy.codec.decode(steps.extras["action"]),
+            reward=steps.reward,
+            next_observation=policy.normalizer.normalize(steps.next_observation),
+            encode=functools.partial(policy.trunk.encode, training=True),
+            rng=self._rng,
+        )
+        return self._auxiliary.losses(batch)

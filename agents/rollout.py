@@ -1,5 +1,6 @@
-"""The steps that PPO has collected since its last update."""
+"""The steps that an on-policy agent has collected since its last update."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -9,56 +10,65 @@ from tfagents_lite.networks.preprocessing import merge_moments
 
 
 class Rollout:
-    """Arrays [T, N, ...] for T steps of N environments, of which `size` steps are filled.
+    """Columns [T, N, ...] for T steps of N environments, of which `size` steps are filled.
 
-    Attributes:
-        observation: Stacked, and not normalised.
-        action: Raw, and not clipped.
-        last_value: Where an episode was truncated, the value of its last observation.
-        memory: [T / sequence_length, N, M]: what the actor held as each sequence began.
+    Args:
+        examples: For each column, a nest of arrays [N, ...] like those that it will hold.
     """
 
-    def __init__(
-        self,
-        spec: specs.EnvSpec,
-        shape: tuple[int, int],
-        sequence_length: int,
-        action_size: int,
-        memory_size: int,
-    ) -> None:
+    def __init__(self, length: int, examples: Mapping[str, specs.Nest]) -> None:
+        self.length = length
         self.size = 0
-        self.observation = spec.blank_stack(*shape)
-        self.action = np.zeros((*shape, action_size), np.float32)
-        self.first, self.terminated, self.truncated = np.zeros((3, *shape), bool)
-        self.log_prob, self.value, self.reward, self.last_value = np.zeros(
-            (4, *shape), np.float32
+        self.columns = specs.map_nest(
+            lambda x: np.zeros((length, *x.shape), x.dtype), dict(examples)
         )
-        self.memory = np.zeros(
-            (shape[0] // sequence_length, shape[1], memory_size), np.float32
-        )
-        self._sequence_length = sequence_length
 
-    def sequences(self, array: np.ndarray) -> np.ndarray:
-        """Cuts [T, N, ...] into [sequences, sequence_length, ...], in the order of `memory`."""
-        cut = array.reshape(-1, self._sequence_length, *array.shape[1:]).swapaxes(1, 2)
-        return cut.reshape(-1, self._sequence_length, *array.shape[2:])
+    def __getitem__(self, name: str) -> specs.Nest:
+        return self.columns[name]
+
+    @property
+    def is_full(self) -> bool:
+        return self.size == self.length
+
+    def add(self, **row: specs.Nest) -> None:
+        """Appends one step of each environment, to the columns that are given."""
+        for name, value in row.items():
+            column = self.columns[name]
+            if isinstance(column, np.ndarray):
+                column[self.size] = value
+            else:
+                for leaf, part in zip(specs.leaves(column), specs.leaves(value)):
+                    leaf[self.size] = part
+        self.size += 1
+
+    def clear(self) -> None:
+        self.size = 0
 
     def state(self) -> dict[str, Any]:
-        return {"size": self.size, "arrays": [array.copy() for array in self._filled()]}
+        columns = {
+            name: [leaf[: self.size].copy() for leaf in specs.leaves(column)]
+            for name, column in self.columns.items()
+        }
+        return {"size": self.size, "columns": columns}
 
     def restore(self, state: dict[str, Any]) -> None:
         self.size = state["size"]
-        for array, saved in zip(self._filled(), state["arrays"], strict=True):
-            array[:] = saved
+        for name, column in self.columns.items():
+            saved_leaves = state["columns"][name]
+            for leaf, saved in zip(specs.leaves(column), saved_leaves, strict=True):
+                leaf[: self.size] = saved
 
-    def _filled(self) -> list[np.ndarray]:
-        arrays = [
-            *specs.leaves(self.observation),
-            *(self.action, self.first, self.terminated, self.truncated),
-            *(self.log_prob, self.value, self.reward, self.last_value),
-        ]
-        begun = -(-self.size // self._sequence_length)
-        return [array[: self.size] for array in arrays] + [self.memory[:begun]]
+
+def cut(column: specs.Nest, sequence_length: int) -> specs.Nest:
+    """Cuts [T, N, ...] into sequences [T / sequence_length * N, sequence_length, ...]."""
+
+    def cut_leaf(array: np.ndarray) -> np.ndarray:
+        length, num_envs, *shape = array.shape
+        count = length // sequence_length
+        pieces = array.reshape(count, sequence_length, num_envs, *shape).swapaxes(1, 2)
+        return pieces.reshape(count * num_envs, sequence_length, *shape)
+
+    return specs.map_nest(cut_leaf, column)
 
 
 class RewardScaler:
@@ -73,14 +83,15 @@ class RewardScaler:
         """Takes in a rollout's rewards [T, N], and returns them scaled and within +-10."""
         returns = np.zeros(reward.shape)
         for t in range(len(reward)):
-            self._returns = returns[t] = (
-                self._gamma * self._returns * ~first[t] + reward[t]
-            )
+            self._returns = self._gamma * self._returns * ~first[t] + reward[t]
+            returns[t] = self._returns
         self._moments = merge_moments(*self._moments, returns.reshape(-1))
-        return np.clip(reward / np.sqrt(self._moments[2] + 1e-8), -10, 10)
+        _, _, variance = self._moments
+        return np.clip(reward / np.sqrt(variance + 1e-8), -10, 10)
 
     def state(self) -> dict[str, Any]:
         return {"returns": self._returns, "moments": self._moments}
 
     def restore(self, state: dict[str, Any]) -> None:
-        self._returns, self._moments = state["returns"], tuple(state["moments"])
+        self._returns = state["returns"]
+        self._moments = tuple(state["moments"])

@@ -18,7 +18,7 @@ class UpdateSchedule:
     """Periods count agent steps, summed over environments.
 
     Attributes:
-        warmup_steps: How many steps are stored before the first update.
+        min_replay_history: How many steps are stored before the first update.
         update_period: Steps between runs of `updates_per_period` updates.
         target_update_period: Steps between target syncs. With None, no sync is ever due:
             the learner then moves its targets after every update.
@@ -26,7 +26,7 @@ class UpdateSchedule:
             has resumed without its replay.
     """
 
-    warmup_steps: int = 0
+    min_replay_history: int = 0
     update_period: int = 1
     updates_per_period: int = 1
     target_update_period: int | None = None
@@ -35,7 +35,7 @@ class UpdateSchedule:
     @property
     def learning_starts(self) -> int:
         """Nothing is due up to and including this step."""
-        return self.storing_since + self.warmup_steps
+        return self.storing_since + self.min_replay_history
 
     def due(self, before: int, after: int) -> list[Event]:
         """Returns the events of the steps in (before, after], in order.

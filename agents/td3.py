@@ -1,21 +1,116 @@
 """Twin delayed deterministic policy gradient (arXiv:1802.09477)."""
 
+import functools
 from collections.abc import Callable, Sequence
 
 import gin
+import keras
 import tensorflow as tf
 
-from tfagents_lite import errors, schedules, specs
-from tfagents_lite.agents.continuous import TwinCriticAgent, values
-from tfagents_lite.agents.off_policy import Metrics, ReplaySettings
-from tfagents_lite.networks import encoders
+from tfagents_lite import distributions, losses, schedules, specs
+from tfagents_lite.agents import arguments, continuous
+from tfagents_lite.agents.base import Choice, Mode
+from tfagents_lite.agents.continuous import FeedForward, TwinCritics
+from tfagents_lite.agents.off_policy import Metrics, OffPolicyAgent
+from tfagents_lite.agents.replay_experience import ReplayExperience
+from tfagents_lite.agents.schedule import UpdateSchedule
+from tfagents_lite.networks import encoders, weights
+from tfagents_lite.networks.layer_optimizer import LayerOptimizer
+from tfagents_lite.networks.names import Parts
 from tfagents_lite.networks.preprocessing import preprocess
+from tfagents_lite.networks.targets import TargetNetworks
 from tfagents_lite.optimizers import FusedAdam, OptimizerFactory
 from tfagents_lite.replay import Batch, ReplayBuffer
 
 
+class TD3Networks:
+    """A deterministic actor, two critics, and a target for each."""
+
+    def __init__(
+        self,
+        spec: specs.EnvSpec,
+        network: encoders.EncoderFactory,
+        hidden_sizes: Sequence[int],
+    ) -> None:
+        self.spec = spec
+        action_size = distributions.ActionCodec(spec.action_space).size
+        self.actor = FeedForward(spec, network, hidden_sizes, action_size)
+        self.critics = TwinCritics(spec, network, hidden_sizes)
+        self.target_critics = TwinCritics(spec, network, hidden_sizes)
+        self.target_actor = FeedForward(spec, network, hidden_sizes, action_size)
+        self.parts: dict[str, Sequence[keras.Layer]] = {
+            "actor": self.actor.layers,
+            "critics": self.critics.layers,
+        }
+        self.target_layers = continuous.join(
+            {"critics": self.target_critics.layers, "actor": self.target_actor.layers}
+        )
+
+
+class TD3Learner:
+    """Updates the critics and, every `policy_delay` times, the actor and the targets.
+
+    Args:
+        optimizers: One for each of the networks' `parts`.
+    """
+
+    def __init__(
+        self,
+        networks: TD3Networks,
+        targets: TargetNetworks,
+        optimizers: dict[str, LayerOptimizer],
+        rng: tf.random.Generator,
+        target_noise: float,
+        target_noise_clip: float,
+        policy_delay: int,
+    ) -> None:
+        self.targets = targets
+        self._networks = networks
+        self._optimizers = optimizers
+        self._rng = rng
+        self._target_noise = float(target_noise)
+        self._target_noise_clip = float(target_noise_clip)
+        self._policy_delay = policy_delay
+
+    def update(
+        self, batch: Batch, learning_rate: tf.Tensor
+    ) -> tuple[Metrics, tf.Tensor]:
+        networks = self._networks
+        inputs = preprocess(networks.spec, batch.observation)
+        next_inputs = preprocess(networks.spec, batch.next_observation)
+        next_q = networks.target_critics(next_inputs, self.target_action(next_inputs))
+        next_value = tf.reduce_min(next_q, axis=1)
+        metrics, priorities = networks.critics.update(
+            self._optimizers["critics"], batch, inputs, next_value, learning_rate
+        )
+
+        critic_updates = self._optimizers["critics"].optimizer.iterations.value
+        actor_loss = tf.cond(
+            critic_updates % self._policy_delay == 0,
+            lambda: self._update_actor(inputs, learning_rate),
+            lambda: tf.constant(0.0),
+        )
+        # The log averages over all updates, and most of them report 0.
+        metrics["actor_loss"] = actor_loss * self._policy_delay
+        return metrics, priorities
+
+    def target_action(self, inputs: specs.Nest) -> tf.Tensor:
+        action = tf.tanh(self._networks.target_actor(inputs))
+        noise = self._target_noise * self._rng.normal(tf.shape(action))
+        return losses.smoothed_action(action, noise, self._target_noise_clip)
+
+    def _update_actor(self, inputs: specs.Nest, learning_rate: tf.Tensor) -> tf.Tensor:
+        with tf.GradientTape() as tape:
+            action = tf.tanh(self._networks.actor(inputs, training=True))
+            q = self._networks.critics.members[0](inputs, action)
+            loss = tf.reduce_mean(losses.td3_actor_loss(q))
+        loss = self._optimizers["actor"].step(tape, loss, learning_rate)["loss"]
+        self.targets.after_update()
+        return loss
+
+
 @gin.configurable(denylist=["task"])
-class TD3Agent(TwinCriticAgent):
+class TD3Agent(OffPolicyAgent):
     """For a bounded Box of actions. `DQNAgent` describes the arguments of replay.
 
     Actions are uniformly random until `min_replay_history`. Noise is in units where the
@@ -31,6 +126,9 @@ class TD3Agent(TwinCriticAgent):
             is None, the targets move with the actor.
     """
 
+    adjustable = OffPolicyAgent.adjustable | {"action_noise"}
+
+    @arguments.checked
     def __init__(
         self,
         task: specs.Task,
@@ -41,8 +139,8 @@ class TD3Agent(TwinCriticAgent):
         target_noise: float = 0.2,
         target_noise_clip: float = 0.5,
         policy_delay: int = 2,
-        gamma: float = 0.99,
-        update_horizon: int = 1,
+        gamma: schedules.Schedule = 0.99,
+        update_horizon: schedules.Schedule = 1,
         min_replay_history: int = 10_000,
         update_period: int = 1,
         updates_per_period: int = 1,
@@ -66,59 +164,57 @@ class TD3Agent(TwinCriticAgent):
             jit_compile,
             jit_compile_actor,
         )
-        settings = ReplaySettings.pick(locals())
-        errors.check_numbers(
-            0, target_noise=target_noise, target_noise_clip=target_noise_clip
+        continuous.check_bounded_box(type(self).__name__, task.spec.action_space)
+        self.codec = distributions.ActionCodec(task.spec.action_space)
+        self.action_noise = action_noise
+        self._make_networks = functools.partial(
+            TD3Networks, task.spec, network, hidden_sizes
         )
-        errors.check_integers(1, policy_delay=policy_delay)
-        self._target_noise, self._noise_clip = (
-            float(target_noise),
-            float(target_noise_clip),
+        with weights.seeded(task.seed):
+            networks = self.networks = self._make_networks()
+        self.parts = networks.parts
+        self.targets = networks.target_layers
+        self.learner = TD3Learner(
+            networks,
+            TargetNetworks(
+                self.targets,
+                [*networks.critics.layers, *networks.actor.layers],
+                target_update_period,
+                target_update_tau,
+            ),
+            {name: self.make_optimizer(layers) for name, layers in self.parts.items()},
+            self.rng,
+            target_noise,
+            target_noise_clip,
+            policy_delay,
         )
-        self._policy_delay = policy_delay
-        self.set_up_networks(
-            settings,
-            network,
-            hidden_sizes,
-            action_noise,
-            outputs_per_action=1,
-            target_actor=True,
+        self.experience = ReplayExperience(
+            task,
+            replay,
+            replay_scheme,
+            replay_capacity,
+            batch_size,
+            gamma,
+            update_horizon,
+            seed=int(self.host_rng.integers(2**62)),
         )
-
-    def choose(self, inputs: specs.Nest, rng: tf.random.Generator | None) -> tf.Tensor:
-        return tf.tanh(self.actor_network(inputs))
-
-    def target_action(self, inputs: specs.Nest) -> tf.Tensor:
-        action = tf.tanh(self.target_actor(inputs))
-        noise = self._target_noise * self.rng.normal(tf.shape(action))
-        noise = tf.clip_by_value(noise, -self._noise_clip, self._noise_clip)
-        return tf.clip_by_value(action + noise, -1, 1)
-
-    def learn(
-        self, batch: Batch, learning_rate: tf.Tensor
-    ) -> tuple[Metrics, tf.Tensor]:
-        inputs = preprocess(self.spec, batch.observation)
-        next_inputs = preprocess(self.spec, batch.next_observation)
-        next_q = values(
-            self.target_critics, next_inputs, self.target_action(next_inputs)
-        )
-        next_value = tf.reduce_min(next_q, axis=1)
-        metrics, priorities = self.update_critics(
-            batch, inputs, next_value, learning_rate
+        self.update_schedule = UpdateSchedule(
+            min_replay_history, update_period, updates_per_period, target_update_period
         )
 
-        def update_actor() -> tf.Tensor:
-            with tf.GradientTape() as tape:
-                action = tf.tanh(self.actor_network(inputs, training=True))
-                loss = -tf.reduce_mean(self.critics[0](inputs, action))
-            self.actor_descent.minimize(tape, loss, learning_rate)
-            super(TD3Agent, self).after_update()
-            return loss
+    def policy(
+        self,
+        observation: specs.Nest,
+        first: tf.Tensor,
+        memory: tf.Tensor,
+        rng: tf.random.Generator,
+        mode: Mode,
+    ) -> Choice:
+        inputs = preprocess(self.spec, observation)
+        action = tf.tanh(self.networks.actor(inputs))
+        if mode is Mode.TRAIN:
+            action = continuous.add_noise(action, self.action_noise, rng)
+        return Choice(self.codec.decode(action), memory)
 
-        due = self.critic_descent.optimizer.iterations.value % self._policy_delay == 0
-        loss = tf.cond(due, update_actor, lambda: tf.constant(0.0))
-        # Scaled so that its average over all updates is that over the actor's.
-        return metrics | {"actor_loss": loss * self._policy_delay}, priorities
-
-    def after_update(self) -> None:
-        """Does nothing: `learn` moves the targets, when it updates the actor."""
+    def _fresh_parts(self) -> Parts:
+        return self._make_networks().parts

@@ -132,7 +132,8 @@ class QuantileValue(Value):
     def __init__(self, num_atoms: int = 200, kappa: float = 1.0) -> None:
         errors.check_integers(1, num_atoms=num_atoms)
         errors.check_positive(kappa=kappa)
-        self.size, self._kappa = num_atoms, float(kappa)
+        self.size = num_atoms
+        self._kappa = float(kappa)
 
     def loss(self, update: Update) -> Loss:
         quantiles = update.online.of(update.action)
@@ -173,7 +174,8 @@ class ImplicitQuantileValue(Value):
             Use.ONLINE: num_tau_samples,
             Use.TARGET: num_tau_prime_samples + num_quantile_samples,
         }
-        self._embedding_dim, self._kappa = quantile_embedding_dim, float(kappa)
+        self._embedding_dim = quantile_embedding_dim
+        self._kappa = float(kappa)
 
     def head(self, make_head: Callable[[int], QHead]) -> keras.Layer:
         return ImplicitQuantileHead(make_head(1), self._embedding_dim)
@@ -181,7 +183,8 @@ class ImplicitQuantileValue(Value):
     def predict(
         self, head: Head, features: tf.Tensor, use: Use, rng: tf.random.Generator | None
     ) -> Prediction:
-        shape = [tf.shape(features)[0], self._counts[use]]
+        rows = features.shape[0] or tf.shape(features)[0]  # An export takes any batch.
+        shape = [rows, self._counts[use]]
         fractions = (
             rng.uniform(shape) if rng else tf.broadcast_to(_midpoints(shape[1]), shape)
         )
@@ -193,10 +196,11 @@ class ImplicitQuantileValue(Value):
         return Prediction(q, outputs[..., k:], fractions[:, k:])
 
     def loss(self, update: Update) -> Loss:
-        quantiles, fractions = update.online.of(update.action), update.online.fractions
-        return losses.quantile_loss(
-            quantiles, fractions, update.targets(), self._kappa
-        ), {}
+        quantiles = update.online.of(update.action)
+        loss = losses.quantile_loss(
+            quantiles, update.online.fractions, update.targets(), self._kappa
+        )
+        return loss, {}
 
 
 def _midpoints(count: int) -> tf.Tensor:

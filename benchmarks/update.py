@@ -52,7 +52,7 @@ def main():
         for _ in range(200):
             step()
         batch = agent.replay.sample(32)._replace(key=None)
-        seconds = seconds_of(lambda: agent.learner(batch, agent.learning_rate), 101)
+        seconds = seconds_of(lambda: agent._update(batch, agent.learning_rate), 101)
     print(
         f"DQN's update: {UPDATE_FLOPS / 1e9:.2f} GFLOP in {1000 * seconds:.1f} ms, "
         f"{UPDATE_FLOPS / seconds / peak:.0%} of a float32 matmul's {peak / 1e9:.0f} GFLOP/s"

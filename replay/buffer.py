@@ -35,6 +35,10 @@ class ReplayBuffer:
             observation takes a frame of its own.
         extras: An example array for each extra field that `add` will be given.
         sampler: `UniformSampler`, `PrioritizedSampler` or a class like them.
+
+    Attributes:
+        update_horizon: The n of n-step returns. It and `gamma` can be changed at any
+            time, since returns are summed from single rewards when they are read.
     """
 
     def __init__(
@@ -50,8 +54,9 @@ class ReplayBuffer:
     ) -> None:
         errors.check_integers(1, capacity=capacity, update_horizon=update_horizon)
         errors.check_numbers(0, 1, gamma=gamma)
-        self._spec, self._gamma = spec, gamma
-        self._offsets = np.arange(update_horizon) * num_envs
+        self._spec = spec
+        self.update_horizon = update_horizon
+        self.gamma = gamma
         self._rng = np.random.default_rng(seed)
         self.storage = Storage(spec, capacity, num_envs, extras or {})
         self.sampler = sampler(self.storage, self._rng)
@@ -74,16 +79,17 @@ class ReplayBuffer:
     def read(self, rows: np.ndarray) -> Batch:
         """Returns the transitions that start at `rows`, which must hold steps."""
         storage = self.storage
-        ahead = storage.rows(rows[:, None] + self._offsets)
+        offsets = np.arange(self.update_horizon) * storage.num_envs
+        ahead = storage.rows(rows[:, None] + offsets)
         included = np.logical_and.accumulate(storage.is_step[ahead], axis=1)
         lengths = included.sum(axis=1)
         terminated = (storage.terminated[ahead] & included).any(axis=1)
-        reward = gather.discounted_sums(storage.reward[ahead], included, self._gamma)
+        reward = gather.discounted_sums(storage.reward[ahead], included, self.gamma)
         return Batch(
             observation=self._stacks(rows),
             action=specs.take(storage.action, rows),
             reward=reward.astype(np.float32),
-            discount=np.where(terminated, 0, self._gamma**lengths).astype(np.float32),
+            discount=np.where(terminated, 0, self.gamma**lengths).astype(np.float32),
             next_observation=self._stacks(
                 storage.rows(rows + lengths * storage.num_envs)
             ),
@@ -115,11 +121,6 @@ class ReplayBuffer:
 
     def _stacks(self, rows: np.ndarray) -> specs.Nest:
         storage = self.storage
-        if self._spec.stack_size == 1:
-            return specs.take(storage.observation, rows)
-        distances, before = gather.history(storage.age[rows], self._spec.stack_size)
-        sources = storage.rows(rows[:, None] - distances * storage.num_envs)
-        blank = before if self._spec.fill_behavior == "zeros" else None
-        return specs.map_nest(
-            lambda frames: gather.stacks(frames, sources, blank), storage.observation
+        return gather.observations(
+            self._spec, storage.observation, storage.age[rows], rows, storage.num_envs
         )

@@ -3,11 +3,35 @@
 import cv2
 import numpy as np
 
+from tfagents_lite import specs
+
 _MAX_CHANNELS = 128  # OpenCV's limit.
 
-# Once glibc has freed a block this large, it keeps smaller ones for reuse. Until then each
-# batch gets fresh pages from the kernel, which costs several times more than filling them.
+# A trick for glibc's allocator. Once it has freed a block this large, it keeps smaller ones
+# for reuse. Until then each batch gets fresh pages from the kernel, which costs more than
+# filling them. docs/performance.md has the gain.
 np.empty(30 << 20, np.uint8)
+
+
+def observations(
+    spec: specs.EnvSpec,
+    frames: specs.Nest,
+    ages: np.ndarray,
+    rows: np.ndarray,
+    stride: int = 1,
+) -> specs.Nest:
+    """Returns the stacks that an actor saw at `rows` [B] of stored frames.
+
+    Args:
+        ages: For each of `rows`, the steps since its episode began.
+        stride: Rows from one frame of an episode to the next. They may wrap around.
+    """
+    if spec.stack_size == 1:
+        return specs.take(frames, rows)
+    distances, before = _history(ages, spec.stack_size)
+    sources = rows[:, None] - distances * stride  # Below 0, it counts from the end.
+    blank = before if spec.fill_behavior == "zeros" else None
+    return specs.map_nest(lambda leaf: stacks(leaf, sources, blank), frames)
 
 
 def stacks(
@@ -29,7 +53,7 @@ def stacks(
     return np.stack(list(slots), axis=-1)
 
 
-def history(ages: np.ndarray, stack_size: int) -> tuple[np.ndarray, np.ndarray]:
+def _history(ages: np.ndarray, stack_size: int) -> tuple[np.ndarray, np.ndarray]:
     """Returns how far back each frame of a stack lies, and which precede the episode.
 
     `ages` [B] count the steps since the episode began. Both results are [B, S]; frames from

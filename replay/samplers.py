@@ -18,7 +18,8 @@ class UniformSampler:
     uses_priorities = False
 
     def __init__(self, storage: Storage, rng: np.random.Generator) -> None:
-        self._storage, self._rng = storage, rng
+        self._storage = storage
+        self._rng = rng
 
     def added(self, rows: np.ndarray, dropped: list[np.ndarray]) -> None:
         """Takes note of what `Storage.add` did."""
@@ -27,7 +28,8 @@ class UniformSampler:
         self, batch_size: int, step: int, total_steps: int
     ) -> tuple[np.ndarray, np.ndarray]:
         """Returns rows and their importance weights. The steps are for schedules."""
-        storage, filled = self._storage, self._storage.filled
+        storage = self._storage
+        filled = storage.filled
         rows = self._rng.integers(filled, size=batch_size)
         while (misses := np.flatnonzero(~storage.is_step[rows])).size:
             rows[misses] = self._rng.integers(filled, size=misses.size)
@@ -65,7 +67,7 @@ class PrioritizedSampler(UniformSampler):
         errors.check_numbers(0, priority_exponent=priority_exponent)
         schedules.check(importance_exponent=importance_exponent)
         self._priority_exponent = priority_exponent
-        self._importance_exponent = importance_exponent
+        self.importance_exponent = importance_exponent
         self._tree = SumTree(storage.size, rng)
         self._changed: list[np.ndarray] = []  # Rows that the tree has yet to hear of.
 
@@ -80,7 +82,7 @@ class PrioritizedSampler(UniformSampler):
         self._catch_up()
         rows = self._tree.stratified_sample(batch_size)
         masses = self._tree.get(rows)
-        exponent = schedules.value_at(self._importance_exponent, step, total_steps)
+        exponent = schedules.value_at(self.importance_exponent, step, total_steps)
         return rows, ((masses.min() / masses) ** exponent).astype(np.float32)
 
     def set_priorities(self, rows: np.ndarray, priorities: np.ndarray) -> None:
@@ -102,6 +104,7 @@ class PrioritizedSampler(UniformSampler):
     def _catch_up(self) -> None:
         """Gives new steps the largest weight and dropped rows none, in one call."""
         if self._changed:
-            rows, self._changed = np.concatenate(self._changed), []
+            rows = np.concatenate(self._changed)
+            self._changed = []
             largest = self._tree.max_recorded_priority
             self._tree.set(rows, self._storage.is_step[rows] * largest)

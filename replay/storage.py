@@ -31,7 +31,8 @@ class Storage:
         num_envs: int,
         extras: Mapping[str, np.ndarray],
     ) -> None:
-        self.num_envs, self.ring_size = num_envs, capacity // num_envs
+        self.num_envs = num_envs
+        self.ring_size = capacity // num_envs
         if self.ring_size <= spec.stack_size:
             raise errors.UserError(
                 f"A replay capacity of {capacity} is too small: {num_envs} environment(s) "
@@ -94,7 +95,8 @@ class Storage:
         _write(self.action, rows, step.action)
         for name, column in self.extras.items():
             column[rows] = extras[name]
-        self.reward[rows], self.terminated[rows] = step.reward, step.terminated
+        self.reward[rows] = step.reward
+        self.terminated[rows] = step.terminated
         self.is_step[rows] = True
         dropped.append(
             self._append(self._envs, step.next_observation, self.age[rows] + 1)
@@ -120,6 +122,7 @@ class Storage:
 
     def restore(self, state: dict[str, Any]) -> None:
         self.counts[:] = state["counts"]
+        self.is_step[:] = False
         self.is_step[: self.filled] = np.unpackbits(state["is_step"], count=self.filled)
         self._needs_first = state["needs_first"]
 
@@ -133,7 +136,8 @@ class Storage:
         keys = self.counts[envs] * self.num_envs + envs
         # The overwritten row itself, and those after it whose stacks reached back to it.
         nearby = self.rows(keys[:, None] + self._following)
-        spoiled, rows = nearby[self.age[nearby] >= self._distances], nearby[:, 0]
+        spoiled = nearby[self.age[nearby] >= self._distances]
+        rows = nearby[:, 0]
         self.is_step[spoiled] = False
         _write(self.observation, rows, observation)
         self.age[rows] = age

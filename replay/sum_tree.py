@@ -54,7 +54,8 @@ class SumTree:
         """Returns, for each mass in [0, total), the leaf whose interval holds it."""
         self._refresh()
         remaining = np.array(masses, np.float64)
-        nodes, rows = np.zeros(len(remaining), np.int64), np.arange(len(remaining))
+        nodes = np.zeros(len(remaining), np.int64)
+        rows = np.arange(len(remaining))
         edges = np.zeros((len(remaining), _FAN_OUT + 1))
         for level in reversed(self._levels):
             np.cumsum(level[nodes], axis=1, out=edges[:, 1:])
@@ -85,7 +86,8 @@ class SumTree:
 
     def restore(self, state: dict[str, np.ndarray]) -> None:
         used = len(state["leaves"])
-        self._leaves[:used], self._leaves[used:] = state["leaves"], 0
+        self._leaves[:used] = state["leaves"]
+        self._leaves[used:] = 0
         self._pending = [np.arange(0, len(self._leaves), _FAN_OUT)]
         self.max_recorded_priority = float(state["max"])
 
@@ -103,7 +105,8 @@ class SumTree:
     def _refresh(self) -> None:
         if not self._pending:
             return
-        nodes, self._pending = np.concatenate(self._pending), []
+        nodes = np.concatenate(self._pending)
+        self._pending = []
         for level, parents in zip(self._levels, self._levels[1:]):
             nodes = nodes // _FAN_OUT
             parents.reshape(-1)[nodes] = level[nodes].sum(axis=1)

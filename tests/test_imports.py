@@ -9,7 +9,8 @@ from support import run
 import tfagents_lite
 
 LAYERS = [
-    "errors games presets startup",
+    "errors",
+    "games presets startup",
     "archive csv_logs schedules specs",
     "envs replay",
     "demonstrations reports sweeps",

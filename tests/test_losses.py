@@ -99,3 +99,42 @@ def test_advantages_bootstrap_at_a_time_limit_and_never_cross_an_episode():
         gae_lambda=0.5,
     )
     np.testing.assert_allclose(advantages[0], [1 + 9 - 2, 1 - 2, 8 + 0.45 * 100])
+
+
+def test_critics_regress_on_one_target():
+    loss = losses.critic_loss(
+        q=tf.constant([[2.0, 6.0], [1.0, 3.0]]),
+        reward=tf.constant([1.0, 1.0]),
+        discount=tf.constant([0.5, 0.0]),
+        next_value=tf.constant([8.0, 8.0]),
+    )
+    # The targets are 5 and, after a termination, 1: (9 + 1) / 2 and (0 + 4) / 2.
+    np.testing.assert_allclose(loss, [5, 2])
+
+
+def test_sac_takes_the_lower_critic_and_pays_for_entropy():
+    q, log_prob = tf.constant([[10.0, 8.0]]), tf.constant([-4.0])
+    assert losses.soft_value(q, log_prob, 0.5) == 8 + 0.5 * 4
+    assert losses.sac_actor_loss(q, log_prob, 0.5) == -10
+
+
+def test_td3_clips_the_noise_and_then_the_action():
+    action, noise = tf.constant([[0.0, 0.75, 0.0]]), tf.constant([[-2.0, 0.5, 0.25]])
+    np.testing.assert_equal(
+        losses.smoothed_action(action, noise, 0.5).numpy(), [[-0.5, 1, 0.25]]
+    )
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda row, column: losses.critic_loss(column, column, row, row),
+        lambda row, column: losses.bootstrap(column, row, column),
+        lambda row, column: losses.value_loss(column, row, row, None),
+        lambda row, column: losses.clipped_policy_loss(row, row[:1], 0.2),
+        lambda row, column: losses.soft_value(column, column, 1.0),
+    ],
+)
+def test_shapes_that_would_broadcast_by_accident_are_refused(call):
+    with pytest.raises(ValueError, match="rank|dimension"):
+        call(tf.ones(3), tf.ones([3, 1]))

@@ -3,13 +3,15 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from tfagents_lite.optimizers import CenteredRMSprop, Descent, FusedAdam
+from tfagents_lite.networks.layer_optimizer import LayerOptimizer
+from tfagents_lite.optimizers import CenteredRMSprop, FusedAdam
 
 
 def descend(optimizer, gradients, max_grad_norm=None):
-    variable = keras.Variable(np.zeros(np.shape(gradients[0]), np.float32))
-    descent = Descent(optimizer, [variable], max_grad_norm)
-    norms = [descent.apply([tf.constant(g)], tf.constant(0.1)) for g in gradients]
+    layer = keras.Layer()
+    variable = layer.add_weight(np.shape(gradients[0]), "zeros")
+    optimizer = LayerOptimizer(optimizer, [layer], max_grad_norm)
+    norms = [optimizer.apply([tf.constant(g)], tf.constant(0.1)) for g in gradients]
     return variable.numpy(), norms
 
 
@@ -44,3 +46,29 @@ def test_clipping_rescales_and_reports_the_norm_before():
     value, norms = descend(keras.optimizers.SGD, [[3.0, 4.0]], max_grad_norm=1.0)
     np.testing.assert_allclose(value, [-0.06, -0.08], rtol=1e-6)
     assert norms[0] == 5
+
+
+@pytest.mark.parametrize(
+    ("shape", "decay_biases", "kept"),
+    [((1, 1), False, 0.95), ((1,), True, 0.95), ((1,), False, 1)],
+)
+def test_weight_decay_is_apart_from_the_gradient(shape, decay_biases, kept):
+    layer = keras.Layer()
+    weight = layer.add_weight(shape, keras.initializers.Constant(4.0))
+    optimizer = LayerOptimizer(
+        lambda **k: FusedAdam(weight_decay=0.5, decay_biases=decay_biases, **k), [layer]
+    )
+    optimizer.apply([tf.fill(shape, -3.0)], tf.constant(0.1))
+    # Adam's first step is the learning rate. An L2 term in the gradient would give 4.1.
+    assert weight.numpy().item() == pytest.approx(4 * kept + 0.1)
+
+
+def test_a_reset_puts_back_each_slots_own_start():
+    layer = keras.Layer()
+    weight = layer.add_weight((), "zeros")
+    optimizer = LayerOptimizer(CenteredRMSprop, [layer])
+    optimizer.apply([tf.constant(2.0)], tf.constant(0.1))
+    first_step = weight.numpy()
+    optimizer.reset()
+    optimizer.apply([tf.constant(2.0)], tf.constant(0.1))
+    assert weight.numpy() == pytest.approx(2 * first_step)

@@ -3,42 +3,73 @@
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 import optree
 import tensorflow as tf
 from tensorflow.python.eager import context
 
 
 class Compiled:
-    """Traces `function` once, at its first call, for the shapes and dtypes of that call.
+    """Traces `function` once for each structure, shape and dtype of its arguments.
 
-    Arguments and results are nests of arrays. Calling the traced function by name skips
-    `tf.function`'s dispatch, which costs more than a small network does.
+    Arguments and results are nests of arrays.
+
+    Attributes:
+        traces: One for each kind of call so far.
     """
 
     def __init__(
         self, function: Callable[..., Any], jit_compile: bool, eager: bool = False
     ) -> None:
-        self._python, self._eager = function, eager
-        self.function = tf.function(
-            self._packed, jit_compile=jit_compile, autograph=False
-        )
-        self.concrete: Any = None
+        self._function = function
+        self._eager = eager
+        self.retrace(jit_compile)
+
+    def retrace(self, jit_compile: bool) -> None:
+        """Forgets the traces, which hold the Python values that the function read."""
+        self._jit_compile = jit_compile
+        self.traces: dict[Any, Trace] = {}
 
     def __call__(self, *arguments: Any) -> Any:
         arrays: list[Any]
-        arrays, self._inputs = optree.tree_flatten(arguments)  # type: ignore[arg-type]
+        arrays, structure = optree.tree_flatten(arguments)  # type: ignore[arg-type]
         tensors = [tf.constant(array) for array in arrays]
-        if self._eager:
+        signature = (structure, *map(_shape_and_dtype, arrays))
+        trace = self.traces.get(signature)
+        if trace is None:
+            trace = Trace(self._function, structure)
+            if not self._eager:
+                trace.compile(tensors, self._jit_compile)
+            self.traces[signature] = trace
+        return trace(tensors)
+
+
+class Trace:
+    """A function for one kind of arguments, whose results come back in a single copy.
+
+    Calling the graph by its name skips `tf.function`'s dispatch, which costs more than a
+    small network does.
+    """
+
+    def __init__(self, function: Callable[..., Any], arguments: Any) -> None:
+        self._function = function
+        self._arguments = arguments
+        self.concrete: Any = None
+
+    def compile(self, tensors: list[tf.Tensor], jit_compile: bool) -> None:
+        function = tf.function(self._packed, jit_compile=jit_compile, autograph=False)
+        self.concrete = function.get_concrete_function(*tensors)
+        self._name = self.concrete.name
+        self._captured = self.concrete.captured_inputs
+
+    def __call__(self, tensors: list[tf.Tensor]) -> Any:
+        if self.concrete is None:
             packed = self._packed(*tensors)
         else:
-            if self.concrete is None:
-                self.concrete = self.function.get_concrete_function(*tensors)
-                self._name = self.concrete.name
-                self._captured = self.concrete.captured_inputs
             call = context.context().call_function
             (packed,) = call(self._name, tensors + self._captured, 1)
         values = packed.numpy()
-        return self._outputs.unflatten(
+        return self._results.unflatten(
             [
                 values[part].astype(dtype).reshape(shape)
                 for part, dtype, shape in self._layout
@@ -46,18 +77,25 @@ class Compiled:
         )
 
     def _packed(self, *tensors: tf.Tensor) -> tf.Tensor:
-        """Joins all results in float64, which holds them exactly, for one read back."""
-        results = self._python(*self._inputs.unflatten(tensors))
-        leaves, self._outputs = optree.tree_flatten(results)
-        self._layout, end = [], 0
+        """Joins all results in float64, which holds floats, and integers to 2**53, exactly."""
+        results = self._function(*self._arguments.unflatten(tensors))
+        leaves, self._results = optree.tree_flatten(results)
+        self._layout = []
         columns = [tf.zeros(0, tf.float64)]
+        start = 0
         for leaf in map(tf.convert_to_tensor, leaves):
-            start, end = end, end + leaf.shape.num_elements()
-            self._layout.append(
-                (slice(start, end), leaf.dtype.as_numpy_dtype, tuple(leaf.shape))
-            )
+            part = slice(start, start + leaf.shape.num_elements())
+            self._layout.append((part, leaf.dtype.as_numpy_dtype, tuple(leaf.shape)))
             columns.append(tf.reshape(tf.cast(leaf, tf.float64), [-1]))
+            start = part.stop
         return tf.concat(columns, axis=0)
+
+
+def _shape_and_dtype(array: Any) -> Any:
+    if isinstance(array, np.ndarray | np.generic):
+        return array.shape, array.dtype
+    tensor = tf.constant(array)
+    return tuple(tensor.shape), tensor.dtype.name
 
 
 def mean_over_loop(
@@ -82,11 +120,11 @@ def mean_over_loop(
         values = tf.pad(tf.stack(list(results.values())), [[0, width - len(names)]])
         return i + 1, sums + values, go_on(results) if go_on else going
 
-    done, sums, _ = tf.while_loop(
+    turns, sums, _ = tf.while_loop(
         lambda i, _, going: (i < count) & going,
         step,
         (tf.constant(0), tf.zeros(width), tf.constant(True)),
         parallel_iterations=1,
     )
-    means = sums / tf.cast(done, tf.float32)
+    means = sums / tf.cast(turns, tf.float32)
     return {name: means[i] for i, name in enumerate(names)}

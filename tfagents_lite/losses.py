@@ -7,6 +7,14 @@ import numpy as np
 import tensorflow as tf
 
 
+def _check_shapes(*pairs: tuple[tf.Tensor, str]) -> None:
+    """Refuses tensors that would broadcast by accident.
+
+    Each letter names an axis, and a dot stands for an axis of any size.
+    """
+    tf.debugging.assert_shapes([(tensor, tuple(axes)) for tensor, axes in pairs])
+
+
 def huber(error: tf.Tensor, delta: float = 1.0) -> tf.Tensor:
     """Returns error^2 / 2 within `delta` of zero, and its tangent lines beyond."""
     clipped = tf.stop_gradient(tf.clip_by_value(error, -delta, delta))
@@ -16,7 +24,11 @@ def huber(error: tf.Tensor, delta: float = 1.0) -> tf.Tensor:
 def bootstrap(
     reward: tf.Tensor, discount: tf.Tensor, next_values: tf.Tensor
 ) -> tf.Tensor:
-    """Returns targets [B, K], without gradient, from reward, discount [B] and values [B, K]."""
+    """Returns targets [B, K], without gradient, from reward, discount [B] and values [B, K].
+
+    Values [1, K] serve every row.
+    """
+    _check_shapes((reward, "B"), (discount, "B"), (next_values, ".K"))
     return tf.stop_gradient(reward[:, None] + discount[:, None] * next_values)
 
 
@@ -27,6 +39,7 @@ def project_distribution(
 
     Shapes: values, probabilities [B, M]; the evenly spaced support [N]; result [B, N].
     """
+    _check_shapes((values, "BM"), (probabilities, "BM"), (support, "N"))
     clipped = tf.clip_by_value(values, support[0], support[-1])
     spacing = (support[-1] - support[0]) / (support.shape[0] - 1)
     closeness = 1 - tf.abs(clipped[:, None, :] - support[None, :, None]) / spacing
@@ -41,6 +54,7 @@ def categorical_loss(
     support: tf.Tensor,
 ) -> tf.Tensor:
     """Returns C51's cross-entropy [B]. Shapes: logits [B, N]; reward, discount [B]."""
+    _check_shapes((logits, "BN"), (next_logits, "BN"), (reward, "B"), (support, "N"))
     values = bootstrap(reward, discount, support[None])
     target = project_distribution(values, tf.nn.softmax(next_logits), support)
     return -tf.reduce_sum(tf.stop_gradient(target) * tf.nn.log_softmax(logits), axis=1)
@@ -54,6 +68,7 @@ def quantile_loss(
     Shapes: quantiles [B, N]; their fractions [B or 1, N]; targets [B, M]. The loss is a sum
     over quantiles and a mean over targets.
     """
+    _check_shapes((quantiles, "BN"), (fractions, ".N"), (targets, "BM"))
     fixed = tf.stop_gradient(quantiles)
     error = tf.stop_gradient(targets)[:, None, :] - fixed[:, :, None]
     clipped = tf.clip_by_value(error, -kappa, kappa)
@@ -61,7 +76,8 @@ def quantile_loss(
         error < 0, 1 - fractions[..., None], fractions[..., None]
     )
     loss = tf.reduce_mean(weighted * (error - 0.5 * clipped), axis=2)
-    # The slope is at hand, so the backward pass need not visit the [B, N, M] pairs.
+    # This term is zero, and its gradient is that of the loss. So the backward pass works on
+    # [B, N] numbers, and not on all [B, N, M] pairs.
     loss -= tf.reduce_mean(weighted, axis=2) * (quantiles - fixed)
     return tf.reduce_sum(loss, axis=1) / kappa
 
@@ -69,7 +85,8 @@ def quantile_loss(
 def clipped_policy_loss(
     ratio: tf.Tensor, advantage: tf.Tensor, clip: tf.Tensor
 ) -> tf.Tensor:
-    """Returns minus PPO's clipped objective (arXiv:1707.06347), elementwise."""
+    """Returns minus PPO's clipped objective (arXiv:1707.06347). Every shape is [B]."""
+    _check_shapes((ratio, "B"), (advantage, "B"))
     clipped = tf.clip_by_value(ratio, 1 - clip, 1 + clip)
     return -tf.minimum(ratio * advantage, clipped * advantage)
 
@@ -77,7 +94,8 @@ def clipped_policy_loss(
 def value_loss(
     value: tf.Tensor, old_value: tf.Tensor, target: tf.Tensor, clip: tf.Tensor | None
 ) -> tf.Tensor:
-    """Returns half the squared error, or of the clipped value's if larger, elementwise."""
+    """Returns half the squared error, or of the clipped value's if larger: all [B]."""
+    _check_shapes((value, "B"), (old_value, "B"), (target, "B"))
     loss = tf.square(value - target)
     if clip is not None:
         clipped = old_value + tf.clip_by_value(value - old_value, -clip, clip)
@@ -98,8 +116,59 @@ def generalized_advantages(
 
     Where an episode was truncated, `next_value` is that of its true last observation.
     """
+    shapes = {x.shape for x in (reward, value, next_value, terminated, truncated)}
+    if len(shapes) > 1:
+        raise ValueError(f"Every array must be [T, B], but the shapes are {shapes}.")
     advantages = reward + gamma * np.where(terminated, 0, next_value) - value
     carry = gamma * gae_lambda * ~(terminated | truncated)
     for t in reversed(range(len(reward) - 1)):
         advantages[t] += carry[t] * advantages[t + 1]
     return advantages.astype(np.float32)
+
+
+def critic_loss(
+    q: tf.Tensor, reward: tf.Tensor, discount: tf.Tensor, next_value: tf.Tensor
+) -> tf.Tensor:
+    """Returns the critics' mean squared error [B] to one target, as in SAC and TD3.
+
+    Shapes: q [B, C] for C critics; reward, discount, next_value [B].
+    """
+    _check_shapes((q, "BC"), (reward, "B"), (discount, "B"), (next_value, "B"))
+    target = tf.stop_gradient(reward + discount * next_value)
+    return tf.reduce_mean(tf.square(q - target[:, None]), axis=1)
+
+
+def soft_value(q: tf.Tensor, log_prob: tf.Tensor, temperature: tf.Tensor) -> tf.Tensor:
+    """Returns the lowest critic's value plus the entropy bonus [B] (arXiv:1812.05905).
+
+    Shapes: q [B, C] and log_prob [B], of an action that the policy sampled.
+    """
+    _check_shapes((q, "BC"), (log_prob, "B"))
+    return tf.reduce_min(q, axis=1) - temperature * log_prob
+
+
+def sac_actor_loss(
+    q: tf.Tensor, log_prob: tf.Tensor, temperature: tf.Tensor
+) -> tf.Tensor:
+    """Returns minus the `soft_value` [B]."""
+    _check_shapes((q, "BC"), (log_prob, "B"))
+    return temperature * log_prob - tf.reduce_min(q, axis=1)
+
+
+def temperature_loss(
+    log_temperature: tf.Tensor, entropy: tf.Tensor, target_entropy: float
+) -> tf.Tensor:
+    """Returns the scalar loss that lowers SAC's temperature while entropy is too high."""
+    return log_temperature * tf.stop_gradient(entropy - target_entropy)
+
+
+def td3_actor_loss(q: tf.Tensor) -> tf.Tensor:
+    """Returns minus the first critic's value [B] of the actor's action. Shape: q [B, C]."""
+    _check_shapes((q, "BC"))
+    return -q[:, 0]
+
+
+def smoothed_action(action: tf.Tensor, noise: tf.Tensor, clip: float) -> tf.Tensor:
+    """Returns TD3's target action (arXiv:1802.09477), within +-1. Every shape is [B, A]."""
+    _check_shapes((action, "BA"), (noise, "BA"))
+    return tf.clip_by_value(action + tf.clip_by_value(noise, -clip, clip), -1, 1)

@@ -34,6 +34,9 @@ class FusedAdam(keras.optimizers.Optimizer):
         epsilon_form: 'keras' adds epsilon before the second moment's bias correction, as
             Keras and TensorFlow 1 do; 'optax' adds it after, as optax and PyTorch do. The
             first acts like an epsilon 32 times larger at update 1, and 3.2 times at 100.
+        weight_decay: Each update also takes `learning_rate * weight_decay` of every
+            weight away, apart from the gradient, as in AdamW (arXiv:1711.05101).
+        decay_biases: If False, weights with fewer than two axes do not decay.
     """
 
     def __init__(
@@ -43,24 +46,34 @@ class FusedAdam(keras.optimizers.Optimizer):
         beta_2: float = 0.999,
         epsilon: float = 1e-8,
         epsilon_form: str = "optax",
+        weight_decay: float = 0.0,
+        decay_biases: bool = True,
     ) -> None:
-        super().__init__(learning_rate=learning_rate)
+        errors.check_numbers(0, weight_decay=weight_decay)
+        errors.check_booleans(decay_biases=decay_biases)
         errors.check_numbers(0, 1 - 1e-7, beta_1=beta_1, beta_2=beta_2)
         errors.check_positive(epsilon=epsilon)
         errors.check_choice("epsilon_form", epsilon_form, ("keras", "optax"))
-        self.beta_1, self.beta_2 = float(beta_1), float(beta_2)
-        self.epsilon, self.epsilon_form = float(epsilon), epsilon_form
+        super().__init__(learning_rate=learning_rate, weight_decay=weight_decay or None)
+        self.beta_1 = float(beta_1)
+        self.beta_2 = float(beta_2)
+        self.epsilon = float(epsilon)
+        self.epsilon_form = epsilon_form
+        self.decay_biases = decay_biases
 
     def build(self, variables: Sequence[keras.Variable]) -> None:
-        if not self.built:
-            super().build(variables)
-            self._means, self._squares = self.add_optimizer_variables(
-                variables, ["momentum", "velocity"]
-            )
+        if self.built:
+            return
+        if not self.decay_biases:
+            self.exclude_from_weight_decay([v for v in variables if v.ndim < 2])
+        super().build(variables)
+        self._means, self._squares = self.add_optimizer_variables(
+            variables, ["momentum", "velocity"]
+        )
 
     def update_step(self, gradient: Any, variable: Any, learning_rate: Any) -> None:
         index = self._get_variable_index(variable)
-        count = tf.cast(self.iterations + 1, tf.float32)
+        count = tf.cast(self.iterations + 1, variable.dtype)
         beta_2_power = self.beta_2**count
         scale = tf.sqrt(1 - beta_2_power) if self.epsilon_form == "optax" else 1.0
         tf.raw_ops.ResourceApplyAdam(
@@ -69,7 +82,7 @@ class FusedAdam(keras.optimizers.Optimizer):
             v=self._squares[index].value.handle,
             beta1_power=self.beta_1**count,
             beta2_power=beta_2_power,
-            lr=tf.convert_to_tensor(learning_rate),
+            lr=tf.cast(learning_rate, variable.dtype),
             beta1=self.beta_1,
             beta2=self.beta_2,
             epsilon=self.epsilon * scale,
@@ -93,38 +106,3 @@ class CenteredRMSprop(keras.optimizers.RMSprop):
             super().build(variables)
             for velocity in self._velocities:
                 velocity.assign(tf.ones(velocity.shape))
-
-
-class Descent:
-    """An optimiser tied to its variables, with gradient clipping."""
-
-    def __init__(
-        self,
-        optimizer: OptimizerFactory,
-        variables: Sequence[keras.Variable],
-        max_grad_norm: float | None,
-    ) -> None:
-        self._max_grad_norm = max_grad_norm
-        self.variables = list(variables)
-        self.optimizer = optimizer(learning_rate=0.0)
-        self.optimizer.build(self.variables)
-
-    def gradients(self, tape: tf.GradientTape, loss: tf.Tensor) -> list[tf.Tensor]:
-        sources = [variable.value for variable in self.variables]
-        gradients = tape.gradient(loss, sources, unconnected_gradients="zero")
-        return [tf.convert_to_tensor(gradient) for gradient in gradients]
-
-    def apply(self, gradients: list[tf.Tensor], learning_rate: tf.Tensor) -> tf.Tensor:
-        """Takes one step, and returns the gradients' norm before clipping."""
-        norm = tf.linalg.global_norm(gradients)
-        if self._max_grad_norm is not None:
-            scale = self._max_grad_norm / tf.maximum(norm, self._max_grad_norm)
-            gradients = [gradient * scale for gradient in gradients]
-        self.optimizer.learning_rate.assign(learning_rate)
-        self.optimizer.apply(gradients, self.variables)
-        return norm
-
-    def minimize(
-        self, tape: tf.GradientTape, loss: tf.Tensor, learning_rate: tf.Tensor
-    ) -> tf.Tensor:
-        return self.apply(self.gradients(tape, loss), learning_rate)

@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable
+from typing import Any
 
 import gin
 
@@ -34,12 +35,17 @@ def value_at(schedule: Schedule, step: int, total_steps: int) -> float:
     return float(schedule(step) if callable(schedule) else schedule)
 
 
-def check(**schedules: Schedule) -> None:
+def varies(value: object) -> bool:
+    """Returns whether a value is a schedule, and not a constant."""
+    return isinstance(value, LinearSchedule) or callable(value)
+
+
+def check(**schedules: Any) -> None:
     """Refuses, by name, what is neither a schedule nor a number of at least zero."""
     for name, schedule in schedules.items():
         if isinstance(schedule, type):
             raise errors.UserError(f"{name} needs parentheses: @{schedule.__name__}().")
-        if not (isinstance(schedule, LinearSchedule) or callable(schedule)):
+        if not varies(schedule):
             errors.check_numbers(0, **{name: schedule})
 
 

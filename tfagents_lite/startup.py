@@ -7,16 +7,28 @@ import sys
 import tempfile
 from collections.abc import Iterator
 
+from tfagents_lite import errors
+
 
 def import_tensorflow() -> None:
     """Imports TensorFlow, unless the program has done so with settings of its own.
 
     Start-up messages are hidden unless `TF_CPP_MIN_LOG_LEVEL` is set below 3.
     """
+    if "keras" in sys.modules:
+        backend = sys.modules["keras"].backend.backend()
+    else:  # The variable wins over the user's keras.json.
+        backend = os.environ["KERAS_BACKEND"] = (
+            os.environ.get("KERAS_BACKEND") or "tensorflow"
+        )
+    if backend != "tensorflow":
+        raise errors.UserError(
+            f"Keras's backend is '{backend}', and tfagents-lite needs 'tensorflow'. Set "
+            "KERAS_BACKEND=tensorflow before Keras is imported."
+        )
     if "tensorflow" in sys.modules:
         return
     quiet = os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3") == "3"
-    os.environ.setdefault("KERAS_BACKEND", "tensorflow")
     os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
     if platform.machine() == "x86_64":
         # TensorFlow leaves oneDNN off on older CPUs, where it halves an Atari update.

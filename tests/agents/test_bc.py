@@ -70,12 +70,12 @@ def test_validation_is_the_mean_over_whole_held_out_episodes_and_nothing_else(co
         toys.Counter, data, 0, core=core, sequence_length=2, validation_fraction=0.5
     )
     agent.network.head.logits.bias.assign(np.log(np.float32([1, 3])))
-    assert len(agent.held_out) == 5
-    held = np.concatenate(agent.held_out)
-    assert sorted([*held, *agent.training_steps]) == list(range(20))
-    assert not set(np.concatenate([agent._next_steps() for _ in range(20)]).flat) & set(
-        held
-    )
+    assert len(agent.experience.held_out) == 5
+    held = np.concatenate(agent.experience.held_out)
+    assert sorted([*held, *agent.experience.training_steps]) == list(range(20))
+    assert not set(
+        np.concatenate([agent.experience.next_steps() for _ in range(20)]).flat
+    ) & set(held)
     assert agent.validate() == pytest.approx(
         {"validation_loss": np.log(4), "validation_accuracy": 0}
     )

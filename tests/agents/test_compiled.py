@@ -43,7 +43,7 @@ def test_acting_and_learning_are_one_xla_call_and_one_read_each(name, monkeypatc
     kind, env, settings = AGENTS[name]
     agent, envs = build(kind, env, 2, network=SMALL, jit_compile=True, **settings)
     learning_rates = iter(range(1, 99))
-    agent._learning_rate = lambda step: 1e-3 / next(learning_rates)
+    agent._rate.learning_rate = lambda step: 1e-3 / next(learning_rates)
 
     def cycle():
         """Acts twice and learns once."""
@@ -69,11 +69,11 @@ def test_acting_and_learning_are_one_xla_call_and_one_read_each(name, monkeypatc
         lambda self: reads.append(0) or read(self),
     )
     cycle()
-    assert (calls.count(agent.actor.compiled), calls.count(agent.learner)) == (2, 1)
+    assert (calls.count(agent.actor.compiled), calls.count(agent._update)) == (2, 1)
     assert len(reads) == len(calls) == 3 + (name == "ppo")  # PPO values its last frame.
     for function in calls:
-        assert function.function.experimental_get_tracing_count() == 1
-        assert function.concrete.function_def.attr["_XlaMustCompile"].b
+        (trace,) = function.traces.values()
+        assert trace.concrete.function_def.attr["_XlaMustCompile"].b
 
 
 @pytest.mark.parametrize("native", [False, True])

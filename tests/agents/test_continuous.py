@@ -25,9 +25,9 @@ def quick(kind, env=toys.Reach, **settings):
     return build(kind, env, **{**defaults, **settings})
 
 
-def fix(tower, outputs):
+def fix(network, outputs):
     """Makes a network give these outputs, whatever it sees."""
-    last = tower.layers[-1]
+    last = network.head
     last.kernel.assign(0 * last.kernel)
     last.bias.assign(np.float32(outputs))
 
@@ -41,14 +41,15 @@ def batch_of(size):
 
 
 def fix_critics(agent):
-    for tower, value in zip([*agent.critics, *agent.target_critics], (2, 6, 10, 8)):
-        fix(tower, [value])
+    critics = agent.networks.critics.members + agent.networks.target_critics.members
+    for critic, value in zip(critics, (2, 6, 10, 8)):
+        fix(critic, [value])
 
 
 def test_td3_bootstraps_from_the_smaller_target_critic():
     agent, _ = quick(TD3Agent)
     fix_critics(agent)
-    metrics, priorities = agent.learn(batch_of(2), tf.constant(0.0))
+    metrics, priorities = agent.learner.update(batch_of(2), tf.constant(0.0))
     # The target is 1 + 0.5 * 8 = 5: ((5 - 2)^2 + (5 - 6)^2) / 2 = 5.
     np.testing.assert_allclose([metrics["loss"], *priorities], 5)
 
@@ -57,9 +58,11 @@ def test_sac_adds_the_entropy_bonus_to_its_target(monkeypatch):
     agent, _ = quick(SACAgent, initial_temperature=0.5)
     fix_critics(agent)
     monkeypatch.setattr(
-        agent, "sample", lambda *_, **__: (tf.zeros([2, 1]), tf.fill([2], -4.0))
+        agent.networks,
+        "sample",
+        lambda *_, **__: (tf.zeros([2, 1]), tf.fill([2], -4.0)),
     )
-    metrics, _ = agent.learn(batch_of(2), tf.constant(0.0))
+    metrics, _ = agent.learner.update(batch_of(2), tf.constant(0.0))
     # The target is 1 + 0.5 * (8 + 0.5 * 4) = 6: ((6 - 2)^2 + 0) / 2 = 8.
     assert float(metrics["loss"]) == pytest.approx(8)
     assert float(metrics["actor_loss"]) == pytest.approx(0.5 * -4 - 2)
@@ -68,17 +71,23 @@ def test_sac_adds_the_entropy_bonus_to_its_target(monkeypatch):
 @pytest.mark.parametrize(("target_entropy", "direction"), [(-5, -1), (5, 1)])
 def test_one_update_moves_the_temperature_towards_its_target(target_entropy, direction):
     agent, _ = quick(SACAgent, target_entropy=target_entropy)
-    agent.learn(batch_of(64), tf.constant(0.1))
-    assert agent.log_temperature.numpy() == pytest.approx(0.1 * direction, abs=1e-4)
+    agent.learner.update(batch_of(64), tf.constant(0.1))
+    assert agent.networks.log_temperature.numpy() == pytest.approx(
+        0.1 * direction, abs=1e-4
+    )
 
 
 @pytest.mark.parametrize("log_std", [-200, 200])
 def test_a_huge_log_deviation_stays_finite(log_std):
     agent, _ = quick(SACAgent)
-    fix(agent.actor_network, [50, log_std])
+    fix(agent.networks.actor, [50, log_std])
     assert np.isfinite(
         tf.concat(
-            [tf.reshape(x, [-1]) for x in agent.sample(tf.ones([8, 1]), agent.rng)], 0
+            [
+                tf.reshape(x, [-1])
+                for x in agent.networks.sample(tf.ones([8, 1]), agent.rng)
+            ],
+            0,
         )
     ).all()
 
@@ -86,21 +95,25 @@ def test_a_huge_log_deviation_stays_finite(log_std):
 def test_td3_target_noise_is_drawn_for_each_row_and_scaled_to_the_bounds():
     env = functools.partial(toys.Reach, action_space=spaces.Box(-10, 10, (1,)))
     agent, _ = quick(TD3Agent, env, target_noise_clip=1.0)
-    fix(agent.target_actor, [0])
-    actions = agent.codec.decode(agent.target_action(tf.ones([4000, 1])))
+    fix(agent.networks.target_actor, [0])
+    actions = agent.codec.decode(agent.learner.target_action(tf.ones([4000, 1])))
     assert np.std(actions) == pytest.approx(2, abs=0.1)
 
 
 def test_td3_moves_its_actor_and_targets_at_every_second_update():
     agent, _ = quick(TD3Agent)
-    watched = [agent.actor_network, agent.target_actor, agent.target_critics[0]]
+    watched = [
+        agent.networks.actor,
+        agent.networks.target_actor,
+        agent.networks.target_critics.members[0],
+    ]
 
     def biases():
-        return np.array([tower.layers[-1].bias.numpy() for tower in watched])
+        return np.array([network.head.bias.numpy() for network in watched])
 
     for moved in (False, True, False):
         before = biases()
-        agent.learn(batch_of(2), tf.constant(0.1))
+        agent.learner.update(batch_of(2), tf.constant(0.1))
         assert ((biases() != before) == moved).all()
 
 
@@ -111,7 +124,7 @@ def test_action_noise_reaches_training_and_not_evaluation(kind):
         agent, envs = quick(
             kind, num_envs=500, action_noise=noise, min_replay_history=0
         )
-        fix(agent.actor_network, [0, -20] if kind is SACAgent else [0])
+        fix(agent.networks.actor, [0, -20] if kind is SACAgent else [0])
         spreads.append(agent.act(envs.observation, envs.first).std())
         actor = agent.make_actor(500, agent.evaluation_mode)
         assert (actor.act(envs.observation, envs.first) == 4).all()

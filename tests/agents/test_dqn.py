@@ -33,7 +33,7 @@ def quick(env, **settings):
 def fixed_agent(env, online, target, **settings):
     """Returns an agent whose networks give these values, whatever they see."""
     agent, _ = quick(env, network=lambda: networks.MLP([]), hidden_sizes=[], **settings)
-    for (_, head), q in ((agent.online, online), (agent.targets, target)):
+    for (_, head), q in ((agent.parts["q"], online), (agent.targets, target)):
         head.advantage.kernel.assign(0 * head.advantage.kernel)
         head.advantage.bias.assign(np.float32(q))
     return agent
@@ -51,7 +51,7 @@ def learn(agent, observation, action, reward, discount, weight):
         None,
         {},
     )
-    return agent.learn(batch, tf.constant(0.0))
+    return agent.learner.update(batch, tf.constant(0.0))
 
 
 @pytest.mark.parametrize(
@@ -105,7 +105,7 @@ def test_updates_and_target_syncs_each_keep_their_own_period(num_envs):
     periods = {"min_replay_history": 0, "update_period": 4, "target_update_period": 7}
     agent, envs = quick(toys.Counter, num_envs=num_envs, **periods)
     events = []
-    agent._sync = lambda: events.append("sync")
+    agent._sync_targets = lambda: events.append("sync")
     agent._learn_from_replay = lambda: events.append("learn")
     advance(agent, envs, 28)
     # At steps 4, 7, 8, 12, 14, 16, 20, 21, 24, 28 and 28.
@@ -120,9 +120,12 @@ def test_a_run_of_updates_equals_the_same_updates_one_by_one():
     other, _ = quick(toys.Cue)
     advance(one, envs, 50)
     batch = one.replay.sample(3 * 32)._replace(key=None)
-    one.learner(batch, one.learning_rate)
+    one._update(
+        specs.map_nest(lambda x: x.reshape(3, 32, *x.shape[1:]), batch),
+        one.learning_rate,
+    )
     for start in (0, 32, 64):
-        other.learner(specs.take(batch, slice(start, start + 32)), other.learning_rate)
+        other._update(specs.take(batch, slice(start, start + 32)), other.learning_rate)
     for a, b in zip(values(one), values(other)):
         np.testing.assert_allclose(a, b, atol=1e-5)
 
@@ -168,7 +171,7 @@ def test_a_users_network_trains_its_batch_norm_on_any_observation():
 
     agent, envs = quick(toys.Anything, network=Mine, env_options={"stack_size": 2})
     advance(agent, envs, 60)
-    online, target = agent.online[0].norm, agent.targets[0].norm
+    online, target = agent.network.encoder.norm, agent.targets[0].norm
     assert online.moving_mean.numpy().any()
     np.testing.assert_equal(online.moving_mean.numpy(), target.moving_mean.numpy())
 
@@ -229,10 +232,10 @@ def test_settings_combine_and_each_graph_is_traced_once(value, bits):
     )
     advance(agent, envs, 700 if settings["noisy"] else 400)
     assert score(agent, env) == 1
-    for compiled in (agent.learner, agent.actor.compiled):
-        assert compiled.function.experimental_get_tracing_count() == 1
-        assert "PyFunc" not in str(compiled.concrete.graph.as_graph_def())
-        assert compiled.concrete.inputs[0].dtype == tf.uint8
+    for compiled in (agent._update, agent.actor.compiled):
+        (trace,) = compiled.traces.values()
+        assert "PyFunc" not in str(trace.concrete.graph.as_graph_def())
+        assert trace.concrete.inputs[0].dtype == tf.uint8
 
 
 ATARI_PRESETS = [

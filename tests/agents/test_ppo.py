@@ -9,8 +9,8 @@ from support import SMALL, advance, assert_same_run, build, rows, score, values
 import tfagents_lite
 from tfagents_lite import errors, networks, specs
 from tfagents_lite.agents import Mode, PPOAgent
-from tfagents_lite.agents.ppo_learner import Batching
 from tfagents_lite.agents.rollout import RewardScaler
+from tfagents_lite.agents.rollout_experience import Batching
 from tfagents_lite.envs import ActionMaskFromInfo
 from tfagents_lite.networks.policies import time_major
 
@@ -30,13 +30,13 @@ def quick(env, num_envs=4, **settings):
 
 def spy(agent, before=lambda sequences: sequences):
     """Returns a list that gets `before(sequences)` ahead of each update."""
-    seen, learner = [], agent.learner
+    seen, learner = [], agent._update
 
     def watched(sequences, *rest):
         seen.append(before(specs.map_nest(np.copy, sequences)))
         return learner(sequences, *rest)
 
-    agent.learner = watched
+    agent._update = watched
     return seen
 
 
@@ -61,10 +61,16 @@ def test_every_ratio_is_one_before_the_first_update(core, shared):
         assert data.first[:, 1:].any()
         observation, action, log_prob, value = time_major(
             specs.map_nest(
-                tf.constant, (data.observation, data.action, data.log_prob, data.value)
+                tf.constant,
+                (
+                    data.observation,
+                    data.extras["action"],
+                    data.extras["log_prob"],
+                    data.value,
+                ),
             )
         )
-        distribution, new_value, _ = agent.network(
+        distribution, new_value, *_ = agent.network(
             observation, tf.constant(data.first.T), tf.constant(data.memory)
         )
         return np.exp(distribution.log_prob(action) - log_prob) - 1, new_value - value
@@ -150,7 +156,7 @@ def test_rewards_are_scaled_by_the_deviation_of_returns_that_restart_with_episod
 def test_the_kl_stop_ends_an_update_early(target_kl, updates):
     agent, envs = quick(toys.Reach, num_epochs=8, target_kl=target_kl)
     advance(agent, envs, 48)
-    assert agent._descent.optimizer.iterations.numpy() == updates
+    assert agent.learner.optimizer.optimizer.iterations.numpy() == updates
     assert {"approx_kl", "clip_fraction", "entropy", "explained_variance"} <= set(
         agent.metrics()
     )

@@ -300,8 +300,8 @@ def clocked(clock, period):
     class Clocked(Idle):
         def __init__(self, task):
             super().__init__(task)
-            self.schedule.warmup_steps = 1_000
-            self.schedule.update_period = period
+            self.update_schedule.min_replay_history = 1_000
+            self.update_schedule.update_period = period
             self.compiling = 5
 
         def act(self, observation, first):
@@ -316,7 +316,7 @@ def clocked(clock, period):
 
         def observe(self, step):
             super().observe(step)
-            if self.schedule.due(self.steps - 1, self.steps):
+            if self.update_schedule.due(self.steps - 1, self.steps):
                 clock.now += 8 + self.compiling
                 self.compiling = 0
 

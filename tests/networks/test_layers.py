@@ -148,7 +148,8 @@ def test_a_target_update_moves_batch_norm_statistics_too(tau, mean):
     )
     online.build((None, 1)), target.build((None, 1))
     online.moving_mean.assign([5.0])
-    weights.blend([target], [online], tau)
+    for pair in zip(target.weights, online.weights):
+        weights.move(*pair, tau)
     assert target.moving_mean.numpy().item() == pytest.approx(mean)
 
 

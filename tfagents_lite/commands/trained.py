@@ -27,7 +27,15 @@ from tfagents_lite.networks import precision, weights
 
 _log = logging.getLogger(__name__)
 
-_TRAINING_ONLY = ("callbacks", "dataset", "learning_rate", "replay")
+_TRAINING_ONLY = (
+    "auxiliary_losses",
+    "callbacks",
+    "dataset",
+    "gamma",
+    "learning_rate",
+    "replay",
+    "update_horizon",
+)
 _MAKE_ENV = "tfagents_lite.envs.factory.make_env"
 _ENV_ONLY = ("env", "kwargs", "wrappers")
 

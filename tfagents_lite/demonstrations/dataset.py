@@ -59,14 +59,8 @@ class Demonstrations:
 
     def observation(self, steps: np.ndarray) -> specs.Nest:
         """Returns the stacks that an actor would have seen at `steps` [B]."""
-        rows = self._rows[steps]
-        if self._spec.stack_size == 1:
-            return specs.take(self._frames, rows)
-        distances, before = gather.history(self._age[steps], self._spec.stack_size)
-        blank = before if self._spec.fill_behavior == "zeros" else None
-        return specs.map_nest(
-            lambda frames: gather.stacks(frames, rows[:, None] - distances, blank),
-            self._frames,
+        return gather.observations(
+            self._spec, self._frames, self._age[steps], self._rows[steps]
         )
 
     def fingerprint(self) -> int:

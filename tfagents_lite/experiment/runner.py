@@ -197,7 +197,7 @@ class Runner:
         agent = self._agent
         self._start_envs()
         self._checkpointer.start()
-        schedule = agent.schedule
+        schedule = agent.update_schedule
         self._time_left = TimeLeft(
             agent.steps, self.steps, schedule.learning_starts, schedule.update_period
         )

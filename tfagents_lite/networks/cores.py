@@ -8,6 +8,7 @@ import tensorflow as tf
 
 from tfagents_lite import errors
 from tfagents_lite.networks.configurable import keep_signature
+from tfagents_lite.networks.encoders import DTYPE
 
 
 class Core(keras.layers.Layer):
@@ -17,9 +18,10 @@ class Core(keras.layers.Layer):
     vectors: int  # Vectors of `units` in the memory.
 
     def __init__(self, units: int, name: str) -> None:
-        super().__init__(name=name)
+        super().__init__(name=name, dtype=DTYPE)
         errors.check_integers(1, units=units)
-        self.units, self.memory_size = units, units * self.vectors
+        self.units = units
+        self.memory_size = units * self.vectors
 
     def build(self, inputs_shape: Any) -> None:
         width = self.gates * self.units
@@ -53,8 +55,10 @@ class Core(keras.layers.Layer):
         if length == 1:
             return self.step(projected, memory * keep[0])
 
-        def advance(carry: Any, now: Any) -> tuple[tf.Tensor, tf.Tensor]:
-            return self.step(now[0], carry[1] * now[1])
+        def advance(previous: Any, inputs_t: Any) -> tuple[tf.Tensor, tf.Tensor]:
+            _, memory_t = previous
+            projected_t, keep_t = inputs_t
+            return self.step(projected_t, memory_t * keep_t)
 
         projected = tf.reshape(projected, [length, -1, projected.shape[1]])
         start = (tf.zeros_like(memory[:, : self.units]), memory)

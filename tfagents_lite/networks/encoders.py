@@ -16,6 +16,17 @@ from tfagents_lite.networks.configurable import keep_signature
 
 EncoderFactory = Callable[[], keras.layers.Layer]
 
+DTYPE = "float32"
+"""Every layer of ours is given this, so that Keras's global settings do not change it."""
+
+BUILD_ROWS = 2
+"""The batch that builds a network. On some CPUs, oneDNN takes half a second over one image."""
+
+
+def blank_observation(spec: specs.EnvSpec) -> specs.Nest:
+    """Returns stacked observations to build a network on."""
+    return specs.map_nest(tf.constant, spec.blank_stack(BUILD_ROWS))
+
 
 def flatten(inputs: specs.Nest) -> tf.Tensor:
     """Joins all leaves into float32 [B, D]."""
@@ -39,6 +50,7 @@ def dense_layers(
             activation,
             kernel_initializer=initializers.make(initializer),
             name=f"dense_{i}",
+            dtype=DTYPE,
         )
         for i, size in enumerate(sizes)
     ]
@@ -52,6 +64,9 @@ def chain(layers: Sequence[keras.Layer], x: tf.Tensor) -> tf.Tensor:
 
 class Block(keras.layers.Layer):
     """A layer whose sublayers build themselves at its first call."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__(name=name, dtype=DTYPE)
 
     def build(self, input_shape: specs.Nest) -> None:
         pass
@@ -154,7 +169,8 @@ class DefaultEncoder(Block):
     ) -> None:
         super().__init__(name="encoder")
         errors.check_factories(image=image, vector=vector)
-        self._image, self._vector = image, vector
+        self._image = image
+        self._vector = vector
 
     def build(self, input_shape: specs.Nest) -> None:
         shapes = keras.tree.map_shape_structure(len, input_shape)
@@ -186,6 +202,8 @@ def _convolution(
         kernel,
         stride,
         padding,
+        data_format="channels_last",
+        dtype=DTYPE,
         activation=activation,
         kernel_initializer=initializers.make(initializer),
         name=name,

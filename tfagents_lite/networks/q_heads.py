@@ -12,14 +12,17 @@ import tensorflow as tf
 from tfagents_lite import errors
 from tfagents_lite.networks import initializers
 from tfagents_lite.networks.configurable import keep_signature
-from tfagents_lite.networks.encoders import Block
+from tfagents_lite.networks.encoders import DTYPE, Block
 
 Noise: TypeAlias = tf.random.Generator | None
 
 
 def _product(inputs: tf.Tensor, kernel: Any) -> tf.Tensor:
-    """Returns `inputs @ kernel`. For a small batch and a huge kernel, oneDNN would copy the
-    kernel into another layout on the way forward and on the way back; transposed, it does not.
+    """Returns `inputs @ kernel`.
+
+    A trick for CPUs: with a small batch and a huge kernel, oneDNN copies the kernel into
+    another layout on the way forward and on the way back. Transposed, it does not.
+    docs/performance.md has the gain.
     """
     if 1 < (inputs.shape[0] or 1) <= 64 and math.prod(kernel.shape) > 1_000_000:
         return tf.transpose(tf.matmul(kernel, tf.transpose(inputs), transpose_a=True))
@@ -41,9 +44,10 @@ class NoisyDense(keras.layers.Layer):
     """
 
     def __init__(self, units: int, name: str | None = None, sigma: float = 0.1) -> None:
-        super().__init__(name=name)
+        super().__init__(name=name, dtype=DTYPE)
         errors.check_numbers(0, sigma=sigma)
-        self._units, self._sigma = units, sigma
+        self._units = units
+        self._sigma = sigma
 
     def build(self, input_shape: Any) -> None:
         bound = input_shape[-1] ** -0.5
@@ -65,7 +69,8 @@ class NoisyDense(keras.layers.Layer):
             return outputs
         draw = noise.normal([inputs.shape[-1] + self._units])
         draw = tf.sign(draw) * tf.sqrt(tf.abs(draw))
-        draw_in, draw_out = draw[: -self._units], draw[-self._units :]
+        draw_in = draw[: -self._units]
+        draw_out = draw[-self._units :]
         # Scaling inputs and outputs avoids building a noisy copy of the kernel.
         spread = _product(inputs * draw_in, self.kernel_sigma) + self.bias_sigma
         return outputs + spread * draw_out
@@ -88,14 +93,15 @@ class QHead(Block):
     ) -> None:
         super().__init__(name="q_head")
         errors.check_sizes(hidden_sizes=hidden_sizes)
-        self._shape, self._noisy = [-1, num_actions, size], noisy
+        self._shape = [-1, num_actions, size]
+        self._noisy = noisy
         self.initializer = initializer
 
         def linear(units: int, name: str) -> keras.Layer:
             if noisy:
                 return NoisyDense(units, name)
             kernel = initializers.make(initializer)
-            return _Dense(units, kernel_initializer=kernel, name=name)
+            return _Dense(units, kernel_initializer=kernel, name=name, dtype=DTYPE)
 
         self.hidden = [linear(n, f"dense_{i}") for i, n in enumerate(hidden_sizes)]
         self.advantage = linear(num_actions * size, "actions")
@@ -117,20 +123,25 @@ class ImplicitQuantileHead(keras.layers.Layer):
     """IQN's head (arXiv:1806.06923): features [B, F] and fractions [B, K] to [B, A, K]."""
 
     def __init__(self, head: QHead, embedding_size: int) -> None:
-        super().__init__(name="quantile_head")
+        super().__init__(name="quantile_head", dtype=DTYPE)
         self.head = head
         self._frequencies = math.pi * np.arange(1, embedding_size + 1, dtype=np.float32)
 
     def build(self, inputs_shape: Any) -> None:
         kernel = initializers.make(self.head.initializer)
         self.embedding = keras.layers.Dense(
-            inputs_shape[-1], "relu", kernel_initializer=kernel, name="embedding"
+            inputs_shape[-1],
+            "relu",
+            kernel_initializer=kernel,
+            name="embedding",
+            dtype=DTYPE,
         )
 
     def call(
         self, inputs: tf.Tensor, fractions: tf.Tensor, noise: Noise = None
     ) -> tf.Tensor:
-        count, width = fractions.shape[1], inputs.shape[1]
+        count = fractions.shape[1]
+        width = inputs.shape[1]
         cosines = tf.cos(tf.reshape(fractions, [-1, 1]) * self._frequencies)
         mixed = inputs[:, None] * tf.reshape(
             self.embedding(cosines), [-1, count, width]

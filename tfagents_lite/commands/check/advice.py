@@ -154,8 +154,8 @@ def _small_image(agent: Agent) -> Iterator[str]:
 
 
 def _no_update(runner: Runner, agent: Agent) -> Iterator[str]:
-    period = agent.schedule.update_period
-    first_update = (agent.schedule.learning_starts // period + 1) * period
+    period = agent.update_schedule.update_period
+    first_update = (agent.update_schedule.learning_starts // period + 1) * period
     if first_update >= runner.steps + runner.num_envs:
         yield (
             f"The run would end at step {runner.steps:,}, before its first update at step "

@@ -36,7 +36,7 @@ def estimate(runner: Runner, agent: Agent, probe: Probe | None) -> Estimate:
     trial = _Trial(agent, runner.envs)
     if runner.envs:
         runner.envs.reset(runner.seed)
-    warmup_steps = min(agent.schedule.learning_starts, runner.steps)
+    warmup_steps = min(agent.update_schedule.learning_starts, runner.steps)
     warmup = warmup_steps * trial.time_warmup() if warmup_steps else 0.0
 
     first = trial.run_periods(0, PATIENCE_SECONDS)  # It compiles the update.
@@ -83,16 +83,16 @@ class _Trial:
     def time_warmup(self) -> float:
         """Returns the seconds for each step of the warm-up, and ends the warm-up."""
         agent = self._agent
-        schedule = agent.schedule
-        schedule.warmup_steps = 2**62  # No update may fall into the measurement.
+        schedule = agent.update_schedule
+        schedule.min_replay_history = 2**62  # No update may fall into the measurement.
         seconds = _seconds_per_call(self._step)
-        schedule.warmup_steps = agent.steps
+        schedule.min_replay_history = agent.steps
         return seconds / (self._envs.num_envs if self._envs else 1)
 
     def run_periods(self, least_seconds: float, patience: float = math.inf) -> _Sample:
         """Steps to the end of a period, and on through whole ones for `least_seconds`."""
         agent = self._agent
-        period = agent.schedule.update_period
+        period = agent.update_schedule.update_period
         first_step = agent.steps
         self._acting_seconds = 0.0
         start = time.perf_counter()

@@ -1,0 +1,33 @@
+"""The metrics of the updates since the last row of the log."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+from tfagents_lite import errors
+
+
+class Averages:
+    """Adds up scalars by name. `sums` holds each one's total and count."""
+
+    def __init__(self) -> None:
+        self.sums: dict[str, list[float]] = {}
+
+    def add(self, metrics: Mapping[str, Any], step: int) -> None:
+        """Stops the run at a loss or a gradient that is not finite."""
+        for name, value in metrics.items():
+            value = float(value)
+            if not math.isfinite(value) and name.endswith(("loss", "gradient_norm")):
+                raise errors.UserError(
+                    f"The {name} is {value} at step {step}. Try a lower learning_rate, "
+                    "a max_grad_norm, or smaller rewards and observations."
+                )
+            entry = self.sums.setdefault(name, [0.0, 0])
+            entry[0] += value
+            entry[1] += 1
+
+    def take(self) -> dict[str, float]:
+        """Returns the means, and starts again."""
+        means = {name: total / count for name, (total, count) in self.sums.items()}
+        self.sums = {}
+        return means

@@ -1,0 +1,132 @@
+"""Where a loss becomes an update of some layers' weights."""
+
+from collections.abc import Collection, Sequence
+from typing import Any, NamedTuple
+from unittest import mock
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from tfagents_lite.networks.weights import trainable
+from tfagents_lite.optimizers import OptimizerFactory
+
+
+class Slot(NamedTuple):
+    """A variable of an optimiser, such as one weight's momentum."""
+
+    variable: keras.Variable
+    name: str
+    weight: keras.Variable | None  # None if it serves them all, as the count does.
+    initial_value: Any  # A scalar.
+
+
+class LayerOptimizer:
+    """A Keras optimiser for built layers. It adds their own losses, and clips gradients.
+
+    A layer's own losses are its `losses`: its regularisers, and what its last call gave
+    to `add_loss`.
+    """
+
+    def __init__(
+        self,
+        make_optimizer: OptimizerFactory,
+        layers: Sequence[keras.Layer],
+        max_grad_norm: float | None = None,
+    ) -> None:
+        self.layers = list(layers)
+        self.variables = trainable(layers)
+        self.max_grad_norm = max_grad_norm
+        self.optimizer = make_optimizer(learning_rate=0.0)
+        self.slots = _build(self.optimizer, self.variables)
+
+    def minimize(
+        self, tape: tf.GradientTape, loss: tf.Tensor, learning_rate: tf.Tensor
+    ) -> tf.Tensor:
+        """Takes one step, and returns the gradients' norm before clipping."""
+        return self.step(tape, loss, learning_rate)["gradient_norm"]
+
+    def step(
+        self, tape: tf.GradientTape, loss: tf.Tensor, learning_rate: tf.Tensor
+    ) -> dict[str, tf.Tensor]:
+        """Takes one step, and returns the whole `loss` and the `gradient_norm`."""
+        loss, gradients = self.gradients(tape, loss)
+        return {"loss": loss, "gradient_norm": self.apply(gradients, learning_rate)}
+
+    def gradients(
+        self,
+        tape: tf.GradientTape,
+        loss: tf.Tensor,
+        only: Sequence[keras.Layer] | None = None,
+    ) -> tuple[tf.Tensor, list[tf.Tensor]]:
+        """Returns `loss` plus the layers' own losses, and the gradients of that sum.
+
+        Args:
+            tape: The closed tape that `loss` was computed under.
+            only: The layers to train, if not all.
+        """
+        with tape:
+            for layer in only or self.layers:
+                for own_loss in layer.losses:
+                    loss += tf.cast(tf.reduce_sum(own_loss), loss.dtype)
+        sources = [variable.value for variable in self.trained(only)]
+        gradients = tape.gradient(loss, sources, unconnected_gradients="zero")
+        return loss, [tf.convert_to_tensor(gradient) for gradient in gradients]
+
+    def apply(
+        self,
+        gradients: list[tf.Tensor],
+        learning_rate: tf.Tensor,
+        only: Sequence[keras.Layer] | None = None,
+    ) -> tf.Tensor:
+        """Applies what `gradients` returned, and returns their norm before clipping."""
+        norm = tf.linalg.global_norm([tf.cast(g, tf.float32) for g in gradients])
+        if self.max_grad_norm is not None:
+            limit = float(self.max_grad_norm)
+            scale = limit / tf.maximum(norm, limit)
+            gradients = [g * tf.cast(scale, g.dtype) for g in gradients]
+        self.optimizer.learning_rate.assign(learning_rate)
+        self.optimizer.apply(gradients, self.trained(only))
+        return norm
+
+    def trained(self, only: Sequence[keras.Layer] | None) -> list[keras.Variable]:
+        """Returns the variables of `only`, or all if that is None."""
+        return self.variables if only is None else trainable(only)
+
+    def reset(self, weights: Collection[keras.Variable] | None = None) -> None:
+        """Forgets what it has learnt about these weights, by default all.
+
+        What they share, such as Adam's count of updates, restarts only if all are reset.
+        """
+        chosen = {id(v) for v in (self.variables if weights is None else weights)}
+        everything = all(id(variable) in chosen for variable in self.variables)
+        for slot in self.slots:
+            if everything or id(slot.weight) in chosen:
+                slot.variable.assign(np.full(slot.variable.shape, slot.initial_value))
+
+
+def _build(
+    optimizer: keras.optimizers.Optimizer, variables: list[keras.Variable]
+) -> list[Slot]:
+    """Builds an optimiser, and notes which weight each slot is for: Keras does not say."""
+    add_slot = optimizer.add_variable_from_reference
+    purposes = {}
+
+    def add_and_note(
+        reference_variable: keras.Variable,
+        name: str | None = None,
+        *rest: Any,
+        **more: Any,
+    ) -> keras.Variable:
+        variable = add_slot(reference_variable, name, *rest, **more)
+        purposes[id(variable)] = (name or "slot", reference_variable)
+        return variable
+
+    with mock.patch.object(optimizer, "add_variable_from_reference", add_and_note):
+        optimizer.build(variables)
+    slots = []
+    for variable in optimizer.variables:
+        name, weight = purposes.get(id(variable), (variable.name, None))
+        values = np.ravel(variable.numpy())
+        slots.append(Slot(variable, name, weight, values[0] if values.size else 0))
+    return slots
