@@ -9,6 +9,7 @@ from tfagents_lite.agents.base import Agent, Choice, Mode
 from tfagents_lite.agents.bc import BCAgent
 from tfagents_lite.agents.dqn import DQNAgent
 from tfagents_lite.agents.ppo import PPOAgent
+from tfagents_lite.agents.pqn import PQNAgent
 from tfagents_lite.agents.sac import SACAgent
 from tfagents_lite.agents.td3 import TD3Agent
 from tfagents_lite.agents.values import (
@@ -30,6 +31,7 @@ __all__ = [
     "ImplicitQuantileValue",
     "Mode",
     "PPOAgent",
+    "PQNAgent",
     "QuantileValue",
     "SACAgent",
     "ScalarValue",

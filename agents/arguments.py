@@ -88,6 +88,7 @@ RULES: dict[str, Rule] = {
     "num_minibatches": _count,
     "optimizer": errors.check_factories,
     "policy_delay": _count,
+    "q_lambda": _fraction,
     "replay": errors.check_factories,
     "replay_capacity": _count,
     "replay_scheme": _replay_scheme,

@@ -1,6 +1,5 @@
 """One agent for the whole DQN family. Rainbow and the rest are presets of it."""
 
-import dataclasses
 import functools
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -8,15 +7,15 @@ from typing import Any
 import gin
 import numpy as np
 import tensorflow as tf
-from gymnasium import spaces
 
-from tfagents_lite import distributions, errors, schedules, specs
+from tfagents_lite import errors, schedules, specs
 from tfagents_lite.agents import arguments
 from tfagents_lite.agents.auxiliary import AuxiliaryFactory, AuxiliaryLosses
 from tfagents_lite.agents.base import Choice, Mode
 from tfagents_lite.agents.dqn_learner import DQNLearner
+from tfagents_lite.agents.exploration import EpsilonDecay
 from tfagents_lite.agents.off_policy import OffPolicyAgent
-from tfagents_lite.agents.q_network import make_q_networks
+from tfagents_lite.agents.q_network import count_actions, make_q_networks
 from tfagents_lite.agents.replay_experience import ReplayExperience
 from tfagents_lite.agents.schedule import UpdateSchedule
 from tfagents_lite.agents.values import ScalarValue, Use, Value
@@ -27,18 +26,6 @@ from tfagents_lite.networks.q_heads import QHead
 from tfagents_lite.networks.targets import TargetNetworks
 from tfagents_lite.optimizers import FusedAdam, OptimizerFactory
 from tfagents_lite.replay import ReplayBuffer
-
-
-@dataclasses.dataclass
-class EpsilonDecay:
-    """Epsilon falls in a line, from 1 to `epsilon_train`."""
-
-    epsilon_train: float
-    epsilon_decay_period: int
-
-    def after(self, steps: int) -> float:
-        progress = min(max(steps / self.epsilon_decay_period, 0.0), 1.0)
-        return 1.0 + progress * (self.epsilon_train - 1.0)
 
 
 @gin.configurable(denylist=["task"])
@@ -119,13 +106,11 @@ class DQNAgent(OffPolicyAgent):
             jit_compile_actor,
         )
         spec = task.spec
-        num_actions = _count_actions(spec)
+        num_actions = count_actions("DQNAgent", spec)
         if augmentation:
             _check_has_image(spec)
         self.value = _make_value(value)
         self.epsilon_eval = epsilon_eval
-        self._codec = distributions.ActionCodec(spec.action_space)
-        self._codec.check_mask(spec)
         self._noisy = noisy
         self._epsilon = EpsilonDecay(epsilon_train, epsilon_decay_period)
 
@@ -183,10 +168,10 @@ class DQNAgent(OffPolicyAgent):
         rng: tf.random.Generator,
         mode: Mode,
     ) -> Choice:
-        inputs = self.network.preprocess(observation)
-        q = self.network(inputs, Use.ACT, rng if mode is Mode.TRAIN else None).q
+        noise = rng if mode is Mode.TRAIN else None
+        q, memory = self.network.step(observation, first, memory, noise)
         best = self.network.best_action(q, observation)
-        return Choice(self._codec.decode(tf.cast(best, tf.float32)[:, None]), memory)
+        return Choice(self.network.to_action(best), memory)
 
     def q_values(self, observation: specs.Nest) -> np.ndarray:
         """Returns each action's value [B, A], with no noise and no mask.
@@ -212,15 +197,6 @@ class DQNAgent(OffPolicyAgent):
     def _parts_with_settings(self) -> tuple[list[Any], list[Any]]:
         on_host, in_graph = super()._parts_with_settings()
         return [*on_host, self._epsilon], in_graph
-
-
-def _count_actions(spec: specs.EnvSpec) -> int:
-    if not isinstance(spec.action_space, spaces.Discrete):
-        raise errors.UserError(
-            f"DQNAgent needs Discrete actions, not {spec.action_space}. PPOAgent takes any "
-            "space."
-        )
-    return int(spec.action_space.n)
 
 
 def _check_has_image(spec: specs.EnvSpec) -> None:

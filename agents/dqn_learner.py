@@ -4,7 +4,7 @@ import functools
 
 import tensorflow as tf
 
-from tfagents_lite import distributions, specs
+from tfagents_lite import specs
 from tfagents_lite.agents.auxiliary import AuxiliaryBatch, AuxiliaryLosses
 from tfagents_lite.agents.off_policy import Metrics
 from tfagents_lite.agents.q_network import QNetwork
@@ -37,7 +37,6 @@ class DQNLearner:
         self._rng = rng
         self._double_dqn = double_dqn
         self._augmentation = augmentation
-        self._codec = distributions.ActionCodec(online.spec.action_space)
 
     def update(
         self, batch: Batch, learning_rate: tf.Tensor
@@ -49,7 +48,7 @@ class DQNLearner:
         if self._double_dqn:
             next_q = self.online(next_inputs, Use.ACT, self._rng).q
         next_action = self.online.best_action(next_q, batch.next_observation)
-        action = tf.cast(self._codec.encode(batch.action)[:, 0], tf.int32)
+        action = self.online.to_index(batch.action)
 
         with tf.GradientTape() as tape:
             features = self.online.encode(inputs, training=True)

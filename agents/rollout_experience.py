@@ -149,7 +149,8 @@ class RolloutExperience:
     def add(
         self, decision: Decision, step: specs.Step, next_stack: specs.Nest = None
     ) -> None:
-        row = dict(decision.extras)
+        """Stores a step. A policy may give an 'action' of its own, such as a raw one."""
+        row = {"action": step.action, **decision.extras}
         if decision.memory is not None:
             row["memory"] = decision.memory
         if self.keeps_next_observation:

@@ -4,7 +4,7 @@ import pytest
 import tensorflow as tf
 
 from tfagents_lite.networks.layer_optimizer import LayerOptimizer
-from tfagents_lite.optimizers import CenteredRMSprop, FusedAdam
+from tfagents_lite.optimizers import CenteredRMSprop, FusedAdam, RAdam
 
 
 def descend(optimizer, gradients, max_grad_norm=None):
@@ -72,3 +72,13 @@ def test_a_reset_puts_back_each_slots_own_start():
     optimizer.reset()
     optimizer.apply([tf.constant(2.0)], tf.constant(0.1))
     assert weight.numpy() == pytest.approx(2 * first_step)
+
+
+def test_radam_takes_five_steps_of_momentum_and_then_rectified_ones():
+    # With a constant gradient of 2, the corrected moments are always 2 and 4.
+    five, _ = descend(RAdam, [2.0] * 5)
+    six, _ = descend(RAdam, [2.0] * 6)
+    assert five == pytest.approx(-5 * 0.1 * 2, rel=1e-4)
+    rho = 1999 - 2 * 6 * 0.999**6 / (1 - 0.999**6)  # 5.994.
+    factor = ((rho - 4) * (rho - 2) * 1999 / (1995 * 1997 * rho)) ** 0.5  # 0.0258.
+    assert six - five == pytest.approx(-0.1 * factor * 2 / 4**0.5, rel=1e-3)

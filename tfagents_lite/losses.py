@@ -21,6 +21,12 @@ def huber(error: tf.Tensor, delta: float = 1.0) -> tf.Tensor:
     return clipped * (error - 0.5 * clipped)
 
 
+def squared_error(value: tf.Tensor, target: tf.Tensor) -> tf.Tensor:
+    """Returns (value - target)^2, with no gradient through the target. Every shape is [B]."""
+    _check_shapes((value, "B"), (target, "B"))
+    return tf.square(value - tf.stop_gradient(target))
+
+
 def bootstrap(
     reward: tf.Tensor, discount: tf.Tensor, next_values: tf.Tensor
 ) -> tf.Tensor:

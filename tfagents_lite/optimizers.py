@@ -91,6 +91,49 @@ class FusedAdam(keras.optimizers.Optimizer):
 
 
 @gin.configurable
+class RAdam(FusedAdam):
+    """Rectified Adam (arXiv:1908.03265), which needs no warm-up of the learning rate.
+
+    Its first five steps are plain momentum. Later ones are Adam's, times a factor that
+    rises towards 1 as the second moment becomes reliable.
+    """
+
+    def __init__(
+        self,
+        learning_rate: float = 1e-3,
+        beta_1: float = 0.9,
+        beta_2: float = 0.999,
+        epsilon: float = 1e-8,
+    ) -> None:
+        # Every argument is given, so that bindings of FusedAdam do not reach this class.
+        super().__init__(learning_rate, beta_1, beta_2, epsilon, "optax", 0.0, True)
+
+    def update_step(self, gradient: Any, variable: Any, learning_rate: Any) -> None:
+        # In float32, rho loses all its digits at the first steps.
+        count = tf.cast(self.iterations + 1, tf.float64)
+        beta_2_power = tf.constant(self.beta_2, tf.float64) ** count
+        rho_limit = 2 / (1 - self.beta_2) - 1
+        rho = rho_limit - 2 * count * beta_2_power / (1 - beta_2_power)
+        squared = (
+            (rho - 4)
+            * (rho - 2)
+            * rho_limit
+            / ((rho_limit - 4) * (rho_limit - 2) * rho)
+        )
+        is_adaptive = rho >= 5
+        factor = tf.cast(tf.sqrt(tf.where(is_adaptive, squared, 0)), variable.dtype)
+        learning_rate = tf.cast(learning_rate, variable.dtype)
+        # At a rate of 0, this only updates the moments.
+        super().update_step(gradient, variable, factor * learning_rate)
+        correction = 1 - self.beta_1 ** tf.cast(count, variable.dtype)
+        momentum_rate = tf.where(is_adaptive, 0.0, learning_rate / correction)
+        mean = self._means[self._get_variable_index(variable)].value
+        tf.raw_ops.ResourceApplyGradientDescent(
+            var=variable.handle, alpha=momentum_rate, delta=mean
+        )
+
+
+@gin.configurable
 class CenteredRMSprop(keras.optimizers.RMSprop):
     """TensorFlow 1's centered RMSProp, whose mean square starts at 1 instead of 0."""
 

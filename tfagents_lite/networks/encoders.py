@@ -13,11 +13,10 @@ import tensorflow as tf
 from tfagents_lite import errors, specs
 from tfagents_lite.networks import initializers, precision
 from tfagents_lite.networks.configurable import keep_signature
+from tfagents_lite.networks.initializers import DTYPE
+from tfagents_lite.networks.normalization import NormalizedReLU
 
 EncoderFactory = Callable[[], keras.layers.Layer]
-
-DTYPE = "float32"
-"""Every layer of ours is given this, so that Keras's global settings do not change it."""
 
 BUILD_ROWS = 2
 """The batch that builds a network. On some CPUs, oneDNN takes half a second over one image."""
@@ -56,6 +55,15 @@ def dense_layers(
     ]
 
 
+def _with_norms(layers: list[keras.Layer]) -> list[keras.Layer]:
+    """Returns linear layers, each followed by a layer norm and a ReLU."""
+    return [
+        each
+        for layer in layers
+        for each in (layer, NormalizedReLU(f"{layer.name}_norm"))
+    ]
+
+
 def chain(layers: Sequence[keras.Layer], x: tf.Tensor) -> tf.Tensor:
     for layer in layers:
         x = layer(x)
@@ -75,16 +83,27 @@ class Block(keras.layers.Layer):
 @keep_signature
 @gin.configurable
 class MLP(Block):
-    """Flattens and joins the whole observation, then applies dense layers, if any."""
+    """Flattens and joins the whole observation, then applies dense layers, if any.
+
+    With `layer_norm`, each is normalised before its ReLU.
+    """
 
     def __init__(
         self,
         hidden_sizes: Sequence[int] = (64, 64),
         activation: str = "relu",
         initializer: str = "glorot",
+        layer_norm: bool = False,
     ) -> None:
         super().__init__(name="mlp")
-        self.dense = dense_layers(hidden_sizes, activation, initializer)
+        errors.check_booleans(layer_norm=layer_norm)
+        if layer_norm:
+            errors.check_choice(
+                "With layer_norm, MLP.activation", activation, ("relu",)
+            )
+            self.dense = _with_norms(dense_layers(hidden_sizes, "linear", initializer))
+        else:
+            self.dense = dense_layers(hidden_sizes, activation, initializer)
 
     def call(self, inputs: specs.Nest) -> tf.Tensor:
         return chain(self.dense, flatten(inputs))
@@ -97,6 +116,7 @@ class NatureCNN(Block):
 
     On 84x84 frames, 'same' padding (Dopamine's) gives 7,744 features and 'valid' 3,136.
     With `mixed_precision`, training computes in bfloat16 if the hardware has it.
+    With `layer_norm`, each layer is normalised before its ReLU.
     """
 
     def __init__(
@@ -106,18 +126,25 @@ class NatureCNN(Block):
         hidden_sizes: Sequence[int] = (512,),
         initializer: str = "glorot",
         mixed_precision: bool = False,
+        layer_norm: bool = False,
     ) -> None:
         super().__init__(name="nature_cnn")
+        errors.check_booleans(layer_norm=layer_norm)
         errors.check_sizes(filters=filters)
         errors.check_choice("padding", padding, ("same", "valid"))
         if len(filters) != 3:
             raise errors.UserError(f"NatureCNN.filters needs 3 sizes, not {filters}.")
         self._min_side = 36 if padding == "valid" else 1
-        self.convolutions = [
-            _convolution(f"conv_{i}", n, kernel, stride, padding, initializer, "relu")
+        activation = "linear" if layer_norm else "relu"
+        convolutions = [
+            _convolution(
+                f"conv_{i}", n, kernel, stride, padding, initializer, activation
+            )
             for i, (n, kernel, stride) in enumerate(zip(filters, (8, 4, 3), (4, 2, 1)))
         ]
-        self.dense = dense_layers(hidden_sizes, "relu", initializer)
+        dense = dense_layers(hidden_sizes, activation, initializer)
+        self.convolutions = _with_norms(convolutions) if layer_norm else convolutions
+        self.dense = _with_norms(dense) if layer_norm else dense
         precision.choose(self, mixed_precision)
 
     def call(self, inputs: tf.Tensor) -> tf.Tensor:

@@ -7,6 +7,9 @@ import keras
 
 from tfagents_lite import errors
 
+DTYPE = "float32"
+"""Every layer of ours is given this, so that Keras's global settings do not change it."""
+
 _SCHEMES = {
     "glorot": lambda: keras.initializers.GlorotUniform(),
     # Dopamine's distributional agents.
