@@ -19,7 +19,7 @@ import numpy as np
 
 from tfagents_lite import errors
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _DIGEST_SIZE = 64
 
 
@@ -47,6 +47,27 @@ def save(path: Path, tree: Any, compress: bool = False) -> None:
     content = buffer.getbuffer()
     content[-_DIGEST_SIZE:] = _digest(content)
     write_atomically(path, content)
+
+
+def check_storable(name: str, tree: Any) -> None:
+    """Refuses a tree that `load` would not give back as it is, but for tuples as lists."""
+    if isinstance(tree, dict):
+        for key, value in tree.items():
+            if not isinstance(key, str) or key == "$array":
+                raise errors.UserError(
+                    f"{name} has the key {key!r}. Keys must be text."
+                )
+            check_storable(f"{name}[{key!r}]", value)
+    elif isinstance(tree, list | tuple):
+        for i, value in enumerate(tree):
+            check_storable(f"{name}[{i}]", value)
+    elif isinstance(tree, np.ndarray | np.generic) and not tree.dtype.hasobject:
+        return
+    elif not (tree is None or isinstance(tree, int | float | str)):
+        raise errors.UserError(
+            f"{name} is a {type(tree).__name__}, which a checkpoint cannot hold. Use dicts "
+            "and lists of numbers, text and NumPy arrays."
+        )
 
 
 def load(path: Path) -> Any:

@@ -66,7 +66,7 @@ def train(
                 raise errors.UserError(
                     f"Another run has just started in {folder.path}."
                 )
-        step = runner.restore(folder.path)
+        step = runner.restore(folder.path, settings.values_in_use())
         if runner.is_complete():
             _log.info(
                 "%s is at step %d already. A larger --steps extends it.",

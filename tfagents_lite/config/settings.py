@@ -7,7 +7,7 @@ from typing import Any
 import gin
 
 from tfagents_lite import errors
-from tfagents_lite.config import externals
+from tfagents_lite.config import externals, parsing
 from tfagents_lite.config.mistakes import Key
 from tfagents_lite.config.parsing import PythonObject
 
@@ -63,8 +63,20 @@ def config_text() -> str:
 
 def in_use() -> dict[str, str]:
     """Returns the value, as text, of every setting of all that has been called."""
+    return {name: repr(_expand(value)) for name, value in _operative().items()}
+
+
+def values_in_use() -> dict[str, Any]:
+    """Returns those values themselves, but for references, which are text such as '@MLP'."""
     return {
-        _name((scope, selector, name)): repr(_expand(value))
+        name: value if isinstance(value, float) else parsing.unwrap(_expand(value))
+        for name, value in _operative().items()
+    }
+
+
+def _operative() -> dict[str, Any]:
+    return {
+        _name((scope, selector, name)): value
         for (scope, selector), values in sorted(gin.config._OPERATIVE_CONFIG.items())
         for name, value in sorted(values.items())
         if not selector.startswith("gin.")

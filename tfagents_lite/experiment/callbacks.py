@@ -1,8 +1,28 @@
-"""The interface for watching, and stopping, a run."""
+"""The interface for watching, changing and stopping a run."""
+
+import collections
+import logging
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
+
+from tfagents_lite import archive, errors, specs
+
+if TYPE_CHECKING:
+    from tfagents_lite.experiment.run import Run
+
+_log = logging.getLogger(__name__)
 
 
 class Callback:
-    """Sees each row as it is logged. Returning True saves a checkpoint and ends the run."""
+    """Override any of the hooks. Returning True from one saves a checkpoint and ends the run."""
+
+    def on_start(self, run: "Run") -> bool | None:
+        """Is called before the first step, and again at each resume, after `restore`."""
+        return None
+
+    def on_step(self, run: "Run", step: specs.Step | None) -> bool | None:
+        """Is called once the agent has taken in a step. An offline agent's is None."""
+        return None
 
     def on_episode(self, episode: dict[str, float]) -> bool | None:
         """Gets a row of `episodes.csv`."""
@@ -15,3 +35,85 @@ class Callback:
     def on_evaluation(self, evaluation: dict[str, float]) -> bool | None:
         """Gets a row of `evaluations.csv`."""
         return None
+
+    def on_checkpoint(self, run: "Run") -> bool | None:
+        """Is called once a checkpoint is on disk."""
+        return None
+
+    def on_end(self, run: "Run") -> None:
+        """Is called after the last checkpoint, whether the run finished or was stopped."""
+
+    def state(self) -> dict[str, Any]:
+        """Returns what checkpoints should keep: dicts and lists of numbers, text and arrays."""
+        return {}
+
+    def restore(self, state: dict[str, Any]) -> None:
+        """Takes back what `state` returned, when the run resumes."""
+
+
+_HOOKS = [name for name in vars(Callback) if name.startswith("on_")]
+
+
+class Callbacks:
+    """A run's callbacks. Each may be a class, or any object that has some of the hooks.
+
+    Attributes:
+        hooks: For each hook's name, the methods that override it.
+        stop_requested: Whether one has returned True.
+    """
+
+    def __init__(self, given: Sequence[Any]) -> None:
+        callbacks = [item() if isinstance(item, type) else item for item in given]
+        for callback in callbacks:
+            if not any(hasattr(callback, name) for name in _HOOKS):
+                raise errors.UserError(
+                    f"Runner.callbacks: {callback!r} is not a Callback."
+                )
+        self.stop_requested = False
+        self.hooks: dict[str, list[Callable[..., Any]]] = {
+            name: [getattr(c, name) for c in callbacks if _overrides(c, name)]
+            for name in _HOOKS
+        }
+        # State is saved under the class's name, so the list may change between starts.
+        self._stateful = {}
+        counts = collections.Counter[str]()
+        for callback in callbacks:
+            if _overrides(callback, "state") and _overrides(callback, "restore"):
+                kind = type(callback).__name__
+                self._stateful[f"{kind}/{counts[kind]}"] = callback
+                counts[kind] += 1
+
+    def call(self, hook: str, *arguments: Any) -> None:
+        for method in self.hooks[hook]:
+            if method(*arguments):
+                self.stop_requested = True
+
+    def call_with_row(self, hook: str, row: dict[str, Any]) -> None:
+        """Gives each callback a copy of its own."""
+        for method in self.hooks[hook]:
+            if method(dict(row)):
+                self.stop_requested = True
+
+    def state(self) -> dict[str, Any]:
+        states = {name: callback.state() for name, callback in self._stateful.items()}
+        for name, state in states.items():
+            archive.check_storable(f"{name.rpartition('/')[0]}.state()", state)
+        return states
+
+    def restore(self, saved: dict[str, Any]) -> None:
+        for name, state in saved.items():
+            if name in self._stateful:
+                self._stateful[name].restore(state)
+            else:
+                _log.warning(
+                    "The checkpoint holds the state of a %s callback, which this start does "
+                    "not have. The next checkpoint will not hold it.",
+                    name.rpartition("/")[0],
+                )
+
+
+def _overrides(callback: Any, name: str) -> bool:
+    method = getattr(callback, name, None)
+    return callable(method) and getattr(method, "__func__", None) is not getattr(
+        Callback, name
+    )

@@ -7,8 +7,6 @@ import shutil
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from tfagents_lite import archive, errors, specs
 from tfagents_lite.agents.base import Agent
 from tfagents_lite.experiment.layout import STATE, STEP_PATTERN, WEIGHTS, Layout
@@ -72,6 +70,7 @@ class Checkpointer:
         if save_replay and agent.replay is not None:
             storage = agent.replay.storage
             self._journal = Journal(self._layout.replay, storage, STEP_PATTERN)
+        self._replay_saved_at: int | None = None
         self._best_score = -math.inf
         self._damaged: list[Path] = []
 
@@ -116,9 +115,13 @@ class Checkpointer:
                 _log.warning("%s The next evaluation replaces it.", error)
 
     def save(self, runner_state: dict[str, Any]) -> None:
-        """Writes a checkpoint. Nothing older is touched until it is whole."""
+        """Writes a checkpoint. Nothing older is touched until it is whole.
+
+        A second one at the same step replaces the first, and shares its replay.
+        """
         agent = self._agent
         folder = self._layout.checkpoint(agent.steps)
+        is_repeat = agent.steps == self._replay_saved_at
         partial = self._layout.partial_checkpoint
         state = {"agent": agent.state(), "runner": runner_state, "replay": None}
         with self._layout.writing():
@@ -128,7 +131,9 @@ class Checkpointer:
                 partial.mkdir(parents=True)
                 self._save_weights(partial / WEIGHTS)
                 if self._journal and agent.replay is not None:
-                    chunks = self._journal.write(folder.name)
+                    chunks = self._journal.chunks
+                    if not is_repeat:
+                        chunks = self._journal.write(folder.name)
                     state["replay"] = {**agent.replay.state(), "chunks": chunks}
                 archive.save(partial / STATE, state)
                 _move_checkpoint(partial, folder)
@@ -136,8 +141,9 @@ class Checkpointer:
                 shutil.rmtree(partial, ignore_errors=True)
             for old in saved_steps(self._layout.root)[_KEPT_CHECKPOINTS:]:
                 _delete_checkpoint(old)
-            if self._journal:
+            if self._journal and not is_repeat:
                 self._journal.commit(chunks)
+        self._replay_saved_at = agent.steps
 
     def keep_weights(self) -> None:
         with self._layout.writing():
@@ -171,17 +177,14 @@ class Checkpointer:
                 "waits until it has been refilled to min_replay_history."
             )
             agent.forget_replay()
+        if has_replay:
+            self._replay_saved_at = checkpoint.step
         return checkpoint
 
     def _save_weights(self, path: Path, **more: Any) -> None:
         agent = self._agent
         parts = weights.export(agent.parts)
-        for weight in (weight for part in parts.values() for weight in part):
-            if not np.isfinite(weight["value"]).all():
-                raise errors.UserError(
-                    f"The weights of '{weight['path']}' are not finite at step {agent.steps}, "
-                    "and were not saved. Try a lower learning_rate."
-                )
+        weights.check_finite(parts, agent.steps)
         spec = agent.spec.to_json()
         archive.save(path, {"step": agent.steps, "spec": spec, "parts": parts, **more})
 
@@ -195,9 +198,8 @@ def check_spaces(saved: dict[str, Any], spec: specs.EnvSpec, source: str) -> Non
 
 
 def _move_checkpoint(source: Path, target: Path) -> None:
-    if (
-        target.exists()
-    ):  # It holds only the user's files, or it would have been resumed.
+    # If it exists, it is this step's earlier save, or holds only the user's files.
+    if target.exists():
         for name in (WEIGHTS, STATE):
             archive.rename_durably(source / name, target / name)
     else:

@@ -9,7 +9,7 @@ from typing import Any
 
 from tfagents_lite import errors
 from tfagents_lite.envs.batch import EnvBatch
-from tfagents_lite.experiment.callbacks import Callback
+from tfagents_lite.experiment.callbacks import Callbacks
 from tfagents_lite.experiment.events import EventFile
 from tfagents_lite.experiment.layout import Layout
 from tfagents_lite.experiment.progress import Progress
@@ -22,21 +22,17 @@ _COLUMNS = {
     "metrics": ("step", "seconds", "steps_per_second", "episodes", "mean_return"),
     "evaluations": ("step",),
 }
+OWN_COLUMNS = _COLUMNS["metrics"]
 _TAG_PREFIXES = {"metrics": "train", "evaluations": "eval"}
 _RECENT_EPISODES = 100
 
 
 class Reporter:
-    """Writes a run's logs. Call `restore` if the run resumes, and then `start`.
-
-    Attributes:
-        stop_requested: Whether a callback has asked to end the run.
-    """
+    """Writes a run's logs. Call `restore` if the run resumes, and then `start`."""
 
     def __init__(
-        self, layout: Layout, info_keys: Sequence[str], callbacks: Sequence[Callback]
+        self, layout: Layout, info_keys: Sequence[str], callbacks: Callbacks
     ) -> None:
-        self.stop_requested = False
         self._layout = layout
         self._callbacks = callbacks
         self._tables = {
@@ -142,9 +138,7 @@ class Reporter:
         self._tables[table].append(row)
         if table in _TAG_PREFIXES:
             self._events.write(_TAG_PREFIXES[table], [row])
-        for callback in self._callbacks:
-            if hasattr(callback, hook) and getattr(callback, hook)(dict(row)):
-                self.stop_requested = True
+        self._callbacks.call_with_row(hook, row)
 
 
 def _as_number(key: str, value: Any) -> float:

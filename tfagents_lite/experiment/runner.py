@@ -5,24 +5,24 @@ import dataclasses
 import functools
 import logging
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import gin
 import keras
-import numpy as np
 
 from tfagents_lite import errors, schedules, specs
 from tfagents_lite.agents.base import Agent
 from tfagents_lite.envs import factory
 from tfagents_lite.envs.batch import EnvBatch
 from tfagents_lite.experiment import checkpoints, evaluation, seeding
-from tfagents_lite.experiment.callbacks import Callback
+from tfagents_lite.experiment.callbacks import Callback, Callbacks
 from tfagents_lite.experiment.folder import RunFolder
 from tfagents_lite.experiment.layout import Layout
 from tfagents_lite.experiment.metrics import Reporter
 from tfagents_lite.experiment.progress import Progress, TimeLeft
+from tfagents_lite.experiment.run import Run
 from tfagents_lite.experiment.signals import StopSignals
 
 _log = logging.getLogger(__name__)
@@ -98,9 +98,9 @@ class Runner:
         for name in ("info_keys", "callbacks"):
             if not isinstance(value := getattr(self, name), list | tuple):
                 raise errors.UserError(f"Runner.{name} must be a list, not {value!r}.")
-        self.callbacks = [_make_callback(callback) for callback in self.callbacks]
+        self._callbacks = Callbacks(self.callbacks)
         self.envs: EnvBatch | None = None
-        self._eval_envs: EnvBatch | None = None
+        self._evaluator: evaluation.Evaluator | None = None
         self._missing_env: factory.NoEnvironmentError | None = None
         self._cleanup = contextlib.ExitStack()
 
@@ -156,22 +156,26 @@ class Runner:
         agent = self.make_agent(spec)
         self._agent = agent
         agent.prepare()
-        if self.envs and self.eval_episodes:
-            self._eval_envs = self.open_eval_envs(self.eval_episodes)
-            self._eval_actor = agent.make_actor(
-                self._eval_envs.num_envs, agent.evaluation_mode
-            )
+        if self.envs:
+            self._evaluator = evaluation.Evaluator(agent, self.open_eval_envs)
+            if self.eval_episodes:
+                self._evaluator.prepare(self.eval_episodes)
         if agent.offline:
             self.envs = None
         return agent
 
-    def restore(self, base_dir: Path) -> int:
-        """Loads the run in `base_dir`, if there is one. Returns the step that it is at."""
+    def restore(self, base_dir: Path, settings: Mapping[str, Any] | None = None) -> int:
+        """Loads the run in `base_dir`, if there is one. Returns the step that it is at.
+
+        Args:
+            settings: The bindings in use, for callbacks to read.
+        """
+        self._run = Run(self, self._agent, base_dir, settings or {})
         self._folder = RunFolder(base_dir)
         self._checkpointer = checkpoints.Checkpointer(
             base_dir, self._agent, self.save_replay
         )
-        self._reporter = Reporter(Layout(base_dir), self.info_keys, self.callbacks)
+        self._reporter = Reporter(Layout(base_dir), self.info_keys, self._callbacks)
         # The step at which each chore was last done.
         self._done = dict.fromkeys(("log", "evaluate", "keep_weights"), 0)
         self._saved_step = 0
@@ -183,6 +187,8 @@ class Runner:
             self._saved_envs = state["envs"]
             if not self.is_complete():
                 self._reporter.restore(checkpoint.step, state["reporter"])
+                self._run.restore(state.get("overrides", {}))
+                self._callbacks.restore(state.get("callbacks", {}))
         return self._saved_step
 
     def is_complete(self) -> bool:
@@ -204,9 +210,12 @@ class Runner:
         progress = Progress(agent.steps, self.steps, self._time_left)
         with contextlib.closing(progress), StopSignals() as self._signals:
             self._reporter.start(progress)
+            self._callbacks.state()  # So that state which cannot be saved is refused now.
+            self._callbacks.call("on_start", self._run)
             while self._do_chores():
                 self._step()
                 progress.advance(agent.steps)
+            self._call_and_save_again("on_end")
             if agent.steps < self.steps:
                 _log.info(
                     "Stopped and saved at step %d. Run it again to resume.", agent.steps
@@ -238,12 +247,15 @@ class Runner:
 
     def _step(self) -> None:
         agent = self._agent
-        if not self.envs:
+        if self.envs:
+            step = self.envs.step(agent.act(self.envs.observation, self.envs.first))
+            agent.observe(step)
+            self._reporter.note_step(agent.steps, self.envs)
+        else:
+            step = None
             agent.update()
-            return
-        action = agent.act(self.envs.observation, self.envs.first)
-        agent.observe(self.envs.step(action))
-        self._reporter.note_step(agent.steps, self.envs)
+        if self._callbacks.hooks["on_step"]:
+            self._callbacks.call("on_step", self._run, step)
 
     def _do_chores(self) -> bool:
         """Does what is due between two steps, and returns whether to go on."""
@@ -264,17 +276,30 @@ class Runner:
         if due(self.keep_weights_period, done["keep_weights"], at_end=False):
             self._checkpointer.keep_weights()
             done["keep_weights"] = step
-        stopping = bool(self._signals.received or self._reporter.stop_requested)
+        stopping = self._is_stopping()
         unsaved = self._saved_step < step
         if due(self.checkpoint_period, self._saved_step) or (stopping and unsaved):
             self._save()
+            self._call_and_save_again("on_checkpoint")
+            stopping = self._is_stopping()
         return not (finished or stopping)
+
+    def _is_stopping(self) -> bool:
+        return bool(self._signals.received or self._callbacks.stop_requested)
+
+    def _call_and_save_again(self, hook: str) -> None:
+        """Calls a hook that follows a checkpoint, and puts what it changed into that one."""
+        self._callbacks.call(hook, self._run)
+        if self._callbacks.hooks[hook] and self._saved_step:
+            self._save()
 
     def _save(self) -> None:
         state = {
             "done": self._done,
             "envs": self.envs.state() if self.envs else None,
             "reporter": self._reporter.state(),
+            "overrides": self._run.state(),
+            "callbacks": self._callbacks.state(),
         }
         with self._signals.saving():
             self._checkpointer.save(state)
@@ -297,15 +322,10 @@ class Runner:
 
     def _play_evaluation(self) -> dict[str, float] | None:
         """Returns the games' summary, or None if a signal cut them short."""
-        if not self._eval_envs:
+        if not (self._evaluator and self.eval_episodes):
             return {}
-        seeds = np.random.SeedSequence([self.seed, self._agent.steps])
-        summary = evaluation.evaluate(
-            self._eval_actor,
-            self._eval_envs,
-            self.eval_episodes,
-            int(seeds.generate_state(1)[0]),
-            lambda: self._signals.received,
+        summary = self._evaluator.evaluate(
+            self.eval_episodes, self.seed, lambda: self._signals.received
         )
         return summary or None
 
@@ -324,15 +344,6 @@ class Runner:
                 part,
                 part,
             )
-
-
-def _make_callback(given: Any) -> Callback:
-    """Returns an instance of a callback that may be given as its class."""
-    callback = given() if isinstance(given, type) else given
-    hooks = [name for name in vars(Callback) if name.startswith("on_")]
-    if not any(hasattr(callback, name) for name in hooks):
-        raise errors.UserError(f"Runner.callbacks: {callback!r} is not a Callback.")
-    return callback
 
 
 def _declared_offline(make_agent: Any) -> bool | None:

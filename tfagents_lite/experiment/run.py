@@ -1,0 +1,105 @@
+"""The run, as a callback sees it."""
+
+import types
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+from tfagents_lite import errors, schedules
+from tfagents_lite.agents.base import Agent
+from tfagents_lite.agents.overrides import Overrides
+from tfagents_lite.experiment import metrics
+
+_RUNNER_COUNTS = (
+    "checkpoint_period",
+    "eval_episodes",
+    "eval_period",
+    "keep_weights_period",
+    "log_period",
+)
+
+
+class Run:
+    """What `on_start`, `on_step`, `on_checkpoint` and `on_end` are given.
+
+    Attributes:
+        agent: The one that is training.
+        base_dir: The run's folder.
+    """
+
+    def __init__(
+        self, runner: Any, agent: Agent, base_dir: Path, settings: Mapping[str, Any]
+    ) -> None:
+        self.agent = agent
+        self.base_dir = base_dir
+        self._configured = dict(settings)
+        self._agent_names = [kind.__name__ for kind in type(agent).__mro__]
+        # For each binding that is not the agent's: what holds it, and its check.
+        self._others: dict[str, tuple[Any, Callable[..., None]]] = {
+            f"Runner.{name}": (runner, _check_count) for name in _RUNNER_COUNTS
+        }
+        sampler = getattr(agent.replay, "sampler", None)
+        if hasattr(sampler, "importance_exponent"):
+            binding = "PrioritizedSampler.importance_exponent"
+            self._others[binding] = (sampler, schedules.check)
+        self._overrides = Overrides()
+
+    @property
+    def step(self) -> int:
+        """Agent steps so far, summed over environments."""
+        return self.agent.steps
+
+    @property
+    def settings(self) -> Mapping[str, Any]:
+        """Every binding's value by its name, with the changes that `set` has made."""
+        settings = self._configured | self._overrides.values()
+        changed = self.agent.overrides.values()
+        for binding in settings:
+            owner, _, name = binding.rpartition(".")
+            if owner in self._agent_names and name in changed:
+                settings[binding] = changed[name]
+        return types.MappingProxyType(settings)
+
+    def log(self, name: str, value: float) -> None:
+        """Adds to a column of `metrics.csv`. A row holds the mean since the last row."""
+        if not isinstance(name, str) or name in metrics.OWN_COLUMNS:
+            raise errors.UserError(f"run.log needs a name of its own, not {name!r}.")
+        try:
+            number = float(value)
+        except (TypeError, ValueError):
+            raise errors.UserError(
+                f"run.log needs one number for '{name}', not {value!r}."
+            ) from None
+        self.agent.record({name: number})
+
+    def set(self, binding: str, value: Any) -> None:
+        """Changes a setting, such as 'DQNAgent.learning_rate'. The change survives a resume."""
+        owner, _, name = binding.rpartition(".")
+        if owner in self._agent_names:
+            self.agent.set(name, value)
+            return
+        if binding not in self._others:
+            known = [f"{self._agent_names[0]}.{n}" for n in self.agent.adjustable]
+            known = sorted([*known, *self._others])
+            raise errors.UserError(
+                f"run.set cannot change {binding}. It can change: {', '.join(known)}."
+            )
+        holder, check = self._others[binding]
+        check(**{binding: value})
+        self._overrides.note(binding, getattr(holder, name), value)
+        setattr(holder, name, value)
+
+    def state(self) -> dict[str, Any]:
+        """Returns the changes that are not the agent's: it saves its own."""
+        return self._overrides.state()
+
+    def restore(self, state: dict[str, Any]) -> None:
+        def current(binding: str) -> Any:
+            return getattr(self._others[binding][0], binding.rpartition(".")[2])
+
+        for binding, value in self._overrides.to_restore(state, current).items():
+            self.set(binding, value)
+
+
+def _check_count(**settings: Any) -> None:
+    errors.check_integers(0, **settings)
