@@ -37,7 +37,7 @@ class ActorCritic(Agent):
         self.parts = {"policy": [self.logits], "value": [self.value]}
         self.build_policy()
         self.value(task.spec.blank_stack(1))
-        self.optimizer = self.descent([self.logits, self.value])
+        self.optimizer = self.make_optimizer([self.logits, self.value])
         self.learner = self.compile(self.learn)
 
     def policy(self, observation, first, memory, rng, mode):
