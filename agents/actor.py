@@ -11,6 +11,7 @@ from gymnasium import spaces
 from tfagents_lite import errors, specs
 from tfagents_lite.compiled import Compiled
 from tfagents_lite.distributions import ActionDistribution
+from tfagents_lite.envs.masks import ActionMask
 from tfagents_lite.envs.stacking import FrameStacker
 
 
@@ -78,6 +79,7 @@ class Actor:
         self._mode = mode
         self._recurrent = memory_size > 0
         self._always_runs_policy = has_extras or self._recurrent
+        self._mask = ActionMask(spec) if spec.has_action_mask else None
         self._graph_rng = tf.random.Generator.from_seed(0)
         self._rng = np.random.default_rng(0)
         self.epsilon = 0.0
@@ -102,7 +104,7 @@ class Actor:
                 f"Got {len(first)} environment(s), but the Task's num_envs is {count}."
             )
         stack = self.stacker.push(observation, first)
-        legal = self._legal(observation)
+        legal = self._mask.legal(observation) if self._mask else None
         explore = self._rng.random(count) < self.epsilon if self.epsilon else None
         if explore is not None and explore.all() and not self._always_runs_policy:
             return Decision(self._random_actions(count, legal), stack, None, None)
@@ -146,19 +148,6 @@ class Actor:
         choice = self._policy(stack, first, memory, self._graph_rng, self._mode)
         self.memory.assign(choice.memory)
         return choice.action, memory, choice.extras
-
-    def _legal(self, observation: specs.Nest) -> np.ndarray | None:
-        if not self._spec.has_action_mask:
-            return None
-        masks = specs.leaves(observation[specs.ACTION_MASK])
-        legal = (
-            np.concatenate([mask.reshape(len(mask), -1) for mask in masks], axis=1) != 0
-        )
-        if not (has_choice := legal.any(axis=1)).all():
-            raise errors.UserError(
-                f"Environment {has_choice.argmin()} gave an action_mask that allows no action."
-            )
-        return legal
 
     def _random_actions(self, count: int, legal: np.ndarray | None) -> np.ndarray:
         space: Any = self._spec.action_space

@@ -229,7 +229,7 @@ class PPOAgent(OnPolicyAgent):
             # After the update, which must use the statistics that the actor used.
             observations = self.experience.rollout["observation"]
             self.network.policy.normalizer.update(
-                specs.map_nest(lambda x: x.reshape(-1, *x.shape[2:]), observations)
+                specs.map_nest(np.concatenate, observations)
             )
 
     def _fresh_parts(self) -> Parts:

@@ -28,6 +28,8 @@ def train_with_file(tmp_path, text, bindings=()):
         ("DQNAgent.gamma = 2", "gamma must be"),
         ("DQNAgent.gama = 0.5", "Did you mean 'gamma'"),
         ("DQNAgent.network = @NatureCNNN", "Did you mean 'NatureCNN'"),
+        ("make_env.env = 'Hopper-v3'", "The latest is Hopper-v5"),
+        ("make_env.env = 'GymV21Environment-v0'", "shimmy"),
         ("make_env.env = 'CartPol-v1'", "Did you mean 'CartPole-v1'"),
     ],
 )

@@ -58,6 +58,11 @@ def test_another_packages_class_is_bound_saved_and_found_again(tmp_path, other_p
     assert tfagents_lite.train(tmp_path / "run", steps=6) == 6
 
 
+def test_another_packages_class_reaches_a_worker(tmp_path, other_package):
+    train(tmp_path / "run", *BONUS, "make_env.num_workers = 1")
+    assert rows(tmp_path / "run")[0]["return"] == "6.0"
+
+
 def test_another_packages_class_needs_its_import_in_every_run(tmp_path, other_package):
     train(tmp_path / "first", *BONUS)
     with pytest.raises(UserError, match="`import other_package.wrappers` first"):

@@ -213,6 +213,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:.*WARN")
 
 @settings(max_examples=3, **SLOW_IS_FINE)
 @given(*CASES)
+@example(VECTOR, UNSORTED, True, 1)
 @example(spaces.Dict({2: VECTOR, 10: spaces.Discrete(3)}), UNSORTED, True, 2)
 @example(spaces.Dict({"$array": VECTOR}), UNSORTED, False, 1)
 @example(

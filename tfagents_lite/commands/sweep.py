@@ -3,7 +3,6 @@
 import contextlib
 import hashlib
 import logging
-import math
 import shlex
 import traceback
 from collections.abc import Sequence
@@ -13,18 +12,14 @@ import gin
 import tensorflow as tf
 
 from tfagents_lite import errors
+from tfagents_lite.commands import needs
 from tfagents_lite.commands.log import show_messages
 from tfagents_lite.config import parsing
 from tfagents_lite.experiment.runner import Runner
-from tfagents_lite.networks import weights
 from tfagents_lite.sweeps import cluster, grid
 from tfagents_lite.sweeps.job import Job
 
 _log = logging.getLogger(__name__)
-
-_PROCESS_BYTES = 1_000_000_000  # TensorFlow, the compiled graphs and their buffers.
-# Of the weights, in a checkpoint: themselves, targets and Adam's two moments.
-_COPIES = 4
 
 
 def sweep(
@@ -114,19 +109,11 @@ def _is_seed(key: parsing.Key) -> bool:
     return selector.endswith(".Runner") and argument == "seed"
 
 
-def _needs(runner: Runner) -> tuple[int, int]:
-    """Returns about how much memory a run takes, and at most how much disk."""
+def _needs(runner: Runner) -> needs.Needs:
+    """Builds the agent on one environment, and with no replay, to size it."""
     with contextlib.closing(runner):
         agent = runner.make_agent(runner.open_task_envs(1)[1])
-    layers = [layer for part in agent.parts.values() for layer in part]
-    size = 4 * sum(math.prod(v.shape) for v in weights.variables(layers))
-    kept = (
-        runner.steps // runner.keep_weights_period if runner.keep_weights_period else 0
-    )
-    data = agent.experience_bytes
-    # Three checkpoints exist while one is written, beside the best weights.
-    disk = (3 * _COPIES + 1 + kept) * size + data * runner.save_replay
-    return _PROCESS_BYTES + 3 * _COPIES * size + data, disk
+    return needs.estimate(runner, agent)
 
 
 def _print_commands(jobs: Sequence[Job]) -> None:

@@ -55,7 +55,7 @@ def train(
         given = parsing.parse(gin_files, gin_bindings, shorthands)
         settings.check_objects_given(saved or {})
         runner = stack.enter_context(contextlib.closing(Runner()))
-        agent = runner.build()
+        agent = runner.build(folder.path if saved else None)
         settings.check_all_used(given)
         changes = settings.changes(saved, agent.adjustable) if saved else []
         if not saved:

@@ -42,15 +42,14 @@ def length(field: str, nest: specs.Nest) -> int:
     return next(iter(lengths.values()))
 
 
-def check_legal(space: spaces.Space, action: specs.Nest, mask: specs.Nest) -> None:
-    """Refuses an action that its own observation's mask rules out."""
-    legal = np.hstack([leaf.reshape(len(leaf), -1) for leaf in specs.leaves(mask)])
+def check_legal(space: spaces.Space, action: specs.Nest, legal: np.ndarray) -> None:
+    """Refuses an action that `legal`, from `ActionMask.legal`, rules out."""
     offset = 0
     for leaf, chosen in zip(specs.leaves(specs.nest_of(space)), specs.leaves(action)):
         if counts := specs.choices(leaf):
-            columns = (chosen - leaf.start).reshape(len(chosen), -1) + offset
-            columns = columns + np.cumsum([0, *counts[:-1]])
-            allowed = np.take_along_axis(legal, columns, axis=1) != 0
+            columns = (chosen - leaf.start).astype(np.int64).reshape(len(chosen), -1)
+            columns = columns + offset + np.cumsum([0, *counts[:-1]])
+            allowed = np.take_along_axis(legal, columns, axis=1)
             _refuse(
                 "actions", chosen, ~allowed, "is ruled out by that row's action_mask"
             )

@@ -16,6 +16,7 @@ from gymnasium import spaces
 from tfagents_lite import errors, specs
 from tfagents_lite.demonstrations import checks, minari_io
 from tfagents_lite.demonstrations.observations import MinariObservations
+from tfagents_lite.envs.masks import ActionMask
 from tfagents_lite.replay import gather
 
 _log = logging.getLogger(__name__)
@@ -54,8 +55,8 @@ class Demonstrations:
         self.episodes = np.split(steps, np.flatnonzero(self.first)[1:])
         self._age = steps - np.maximum.accumulate(steps * self.first)
         if spec.has_action_mask:
-            mask = specs.take(self._frames[specs.ACTION_MASK], self._rows)
-            checks.check_legal(spec.action_space, self.action, mask)
+            legal = ActionMask(spec).legal(self._frames)[self._rows]
+            checks.check_legal(spec.action_space, self.action, legal)
 
     def observation(self, steps: np.ndarray) -> specs.Nest:
         """Returns the stacks that an actor would have seen at `steps` [B]."""

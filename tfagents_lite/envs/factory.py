@@ -194,6 +194,13 @@ def _make_registered(
         return gym.make(env_id, max_episode_steps, **kwargs)
     except gym.error.DependencyNotInstalled as error:
         raise errors.UserError(f"{env_id} needs another package: {error}") from error
+    except ImportError as error:
+        # Gymnasium keeps retired ids, such as Hopper-v3, with a creator that only raises.
+        if getattr(creator, "__module__", None) != gym.envs.__name__:
+            raise
+        latest = _look_up(env_id.rpartition("-v")[0])
+        advice = "" if latest.entry_point is creator else f" The latest is {latest.id}."
+        raise errors.UserError(f"Cannot make '{env_id}': {error}{advice}") from None
 
 
 def _check_arguments(creator: Any, kwargs: dict[str, Any]) -> None:

@@ -181,6 +181,12 @@ class _FactoryPackage:
         self._factory = buffer.getvalue()
         self._modules = modules
         self._config = gin.config_str()
+        imported = {statement.module for statement in gin.config._IMPORTS}
+        self._from_imports = {
+            (reference.configurable.module, reference.configurable.name)
+            for reference in references.values()
+            if reference.configurable.module in imported
+        }
 
     def open(self) -> Callable[[], gym.Env]:
         class Unpickler(pickle.Unpickler):
@@ -189,6 +195,10 @@ class _FactoryPackage:
 
         for module in self._modules:
             importlib.import_module(module)
+        for module, name in self._from_imports:
+            imported = importlib.import_module(module)
+            if f"{module}.{name}" not in gin.config._REGISTRY:  # It has no decorator.
+                gin.external_configurable(getattr(imported, name), name, module)
         gin.parse_config(self._config, skip_unknown=True)
         return Unpickler(io.BytesIO(self._factory)).load()
 

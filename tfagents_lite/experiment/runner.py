@@ -143,17 +143,18 @@ class Runner:
         count = min(episodes, self.eval_num_envs)
         return self.open_envs(count, step_cap=self.eval_max_steps, **options)
 
-    def build(self) -> Agent:
+    def build(self, resumed: Path | None = None) -> Agent:
         """Makes the environments and the agent, and writes nothing.
 
-        The global random streams are the run's from here until `close`.
+        The global random streams are the run's from here until `close`. `resumed` is
+        the folder of the run that will be restored, if there is one.
         """
         if self.debug and keras.config.is_traceback_filtering_enabled():
             keras.config.disable_traceback_filtering()
             self._cleanup.callback(keras.config.enable_traceback_filtering)
         self._cleanup.enter_context(seeding.seeded(self.seed))
         self.envs, spec = self.open_task_envs(self.num_envs)
-        agent = self.make_agent(spec)
+        agent = self.make_agent(self._as_trained(spec, resumed))
         self._agent = agent
         agent.prepare()
         if self.envs:
@@ -328,6 +329,18 @@ class Runner:
             self.eval_episodes, self.seed, lambda: self._signals.received
         )
         return summary or None
+
+    def _as_trained(self, spec: specs.EnvSpec, resumed: Path | None) -> specs.EnvSpec:
+        """Returns `spec` with images read as the weights that it will get read them."""
+        source = resumed or self.warm_start
+        if not source:
+            return spec
+        checkpoint = "last" if resumed else self.warm_start_checkpoint
+        try:
+            saved = checkpoints.read_weights(Path(source).expanduser(), checkpoint)
+        except errors.UserError:
+            return spec  # Loading those weights will say what is wrong.
+        return spec.with_layout_of(specs.EnvSpec.from_json(saved["spec"]))
 
     def load_warm_start(self) -> None:
         """Gives a new run the weights of `warm_start`, if that is set."""
