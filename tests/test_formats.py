@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 import toys
+from gymnasium import spaces
 from support import TESTS, rows
 
 import tfagents_lite
@@ -48,3 +49,14 @@ def test_a_stored_dataset_and_export_open():
             data.observation(np.array([step])), data.first[[step]], state
         )
         assert action == data.action[step]
+
+
+def test_format_1s_text_keys_are_matched_with_an_environments_numbers():
+    space = spaces.Dict({2: spaces.Discrete(2), 10: spaces.Discrete(3)})
+    spec = specs.EnvSpec(space, toys.Cue.action_space)
+    saved = spec.to_json()
+    saved["observation_space"] = {
+        "Dict": {str(k): v for k, v in saved["observation_space"]["Dict"]}
+    }
+    assert specs.EnvSpec.from_json(saved).difference(spec)
+    assert not specs.EnvSpec.from_json(saved, like=spec).difference(spec)

@@ -83,7 +83,13 @@ def test_resets_renew_the_head_and_anneal_n_and_resume_exactly(example, tmp_path
     [
         (
             "DQNAgent",
-            [*QUICK_DQN, "Runner.log_period = 256", "DQNAgent.update_period = 1", "MLP.hidden_sizes = [64]", "DQNAgent.batch_size = 32"],
+            [
+                *QUICK_DQN,
+                "Runner.log_period = 256",
+                "DQNAgent.update_period = 1",
+                "MLP.hidden_sizes = [64]",
+                "DQNAgent.batch_size = 32",
+            ],
             768,
         ),
         ("PPOAgent", [*QUICK_PPO, "PPOAgent.num_epochs = 20"], 3_072),

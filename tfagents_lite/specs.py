@@ -141,10 +141,17 @@ class EnvSpec:
         }
 
     @classmethod
-    def from_json(cls, saved: dict[str, Any]) -> "EnvSpec":
+    def from_json(
+        cls, saved: dict[str, Any], like: "EnvSpec | None" = None
+    ) -> "EnvSpec":
+        """Format 1 stored every key as text. The spaces of `like` say which were numbers."""
+        keys = {}
+        if like:
+            nests = (nest_of(like.observation_space), nest_of(like.action_space))
+            keys = _keys_by_text(nests)
         return cls(
-            _space_from_json(saved["observation_space"]),
-            _space_from_json(saved["action_space"]),
+            _space_from_json(saved["observation_space"], keys),
+            _space_from_json(saved["action_space"], keys),
             saved["stack_size"],
             saved["fill_behavior"],
             saved["protocol"],
@@ -346,13 +353,27 @@ def _space_to_json(space: Any) -> dict[str, Any]:
     return {kind: {**arguments, "dtype": str(space.dtype)}}
 
 
-def _space_from_json(saved: dict[str, Any]) -> spaces.Space:
+def _keys_by_text(nest: Nest) -> dict[str, Any]:
+    if not isinstance(nest, dict | tuple):
+        return {}
+    keys = {str(key): key for key in nest} if isinstance(nest, dict) else {}
+    for child in nest.values() if isinstance(nest, dict) else nest:
+        keys |= _keys_by_text(child)
+    return keys
+
+
+def _space_from_json(saved: dict[str, Any], keys: dict[str, Any]) -> spaces.Space:
     ((kind, arguments),) = saved.items()
     if kind == "Dict":
-        pairs = arguments.items() if isinstance(arguments, dict) else arguments
-        return spaces.Dict([(key, _space_from_json(child)) for key, child in pairs])
+        if isinstance(arguments, dict):  # Format 1.
+            arguments = [
+                (keys.get(key, key), child) for key, child in arguments.items()
+            ]
+        return spaces.Dict(
+            [(key, _space_from_json(child, keys)) for key, child in arguments]
+        )
     if kind == "Tuple":
-        return spaces.Tuple(map(_space_from_json, arguments))
+        return spaces.Tuple([_space_from_json(child, keys) for child in arguments])
     if kind == "Discrete":
         return spaces.Discrete(
             int(arguments["n"]), start=int(arguments["start"]), dtype=arguments["dtype"]

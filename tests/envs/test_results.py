@@ -224,3 +224,24 @@ def test_a_loaded_policy_checks_observations_as_training_does(tmp_path):
     with pytest.raises(UserError, match="act was given nan in its observation"):
         policy.act([0, np.nan, 0, 0])
     assert policy.act(observation.tolist()) == policy.act(observation)
+
+
+@pytest.mark.parametrize("ending", ["terminated", "truncated"])
+def test_only_a_terminal_observation_may_step_outside_its_space(ending):
+    class Walk(toys.Toy):
+        length, observation_space = 2, spaces.Discrete(2)
+
+        def observe(self):
+            return self.t
+
+        def pay(self, action):
+            return 1
+
+    envs = make_env(lambda: Walk(ending=ending))
+    envs.reset(0)
+    envs.step(np.zeros(1, int))
+    if ending == "terminated":
+        assert envs.step(np.zeros(1, int)).next_observation == [1]
+    else:  # It would be bootstrapped from.
+        with pytest.raises(ValueError, match="gave 2 in its observation"):
+            envs.step(np.zeros(1, int))

@@ -103,7 +103,7 @@ class SerialBackend:
         steps = [self._step(i, row) for i, row in enumerate(specs.unbatch(action))]
         observations, rewards, terminated, truncated, infos = zip(*steps)
         # Copied before any reset, which may write into the array that step returned.
-        observation = last = self._read(observations)
+        observation = last = self._read(observations, terminated)
         if True in terminated or True in truncated:
             following = [
                 self._start(i, self._episodes[i] + 1) if ended or cut else shown
@@ -150,9 +150,11 @@ class SerialBackend:
                 f"{first.action_space} and {env.action_space}."
             )
 
-    def _read(self, observations: Sequence[Any]) -> specs.Nest:
+    def _read(
+        self, observations: Sequence[Any], terminated: Sequence[bool] = ()
+    ) -> specs.Nest:
         try:
-            return self._reader.read(observations)
+            return self._reader.read(observations, terminated)
         except results.BadResult as error:
             raise error.of(self._indices[error.row]) from None
 

@@ -114,13 +114,14 @@ class ObservationReader:
         elif isinstance(space, _COUNTED):
             self._range = specs.value_range(space)
 
-    def read(self, items: Sequence[Any]) -> specs.Nest:
+    def read(self, items: Sequence[Any], terminated: Sequence[bool] = ()) -> specs.Nest:
+        """Nothing is learnt from a `terminated` row, so it may step outside its space."""
         if self._children is None:
-            return self._read_leaf(items)
+            return self._read_leaf(items, terminated)
         for row, item in enumerate(items):
             self._check_parts(item, row)
         parts = {
-            key: child.read([item[key] for item in items])
+            key: child.read([item[key] for item in items], terminated)
             for key, child in self._children.items()
         }
         return parts if isinstance(self._space, spaces.Dict) else tuple(parts.values())
@@ -140,7 +141,9 @@ class ObservationReader:
             rule = f"Its space needs a tuple of {len(self._space)} values."
         raise BadResult(f"{_described(item)} as its {self._name}", rule, row)
 
-    def _read_leaf(self, items: Sequence[Any]) -> np.ndarray:
+    def _read_leaf(
+        self, items: Sequence[Any], terminated: Sequence[bool]
+    ) -> np.ndarray:
         space = self._space
         given = _as_array(items)
         if given.dtype.kind not in "biuf" or given.shape[1:] != space.shape:
@@ -150,14 +153,19 @@ class ObservationReader:
             with np.errstate(over="ignore", invalid="ignore"):
                 array = given.astype(space.dtype)
             if array.dtype.kind != "f":
-                self._require(array == given, given, "cannot hold that value")
+                held = _or_rows(array == given, terminated)
+                self._require(held, given, "cannot hold that value")
         if array.dtype.kind == "f":
             fits = abs(array) <= _LARGEST if array.itemsize > 4 else np.isfinite(array)
             self._require(fits, given, "needs finite values that fit in float32")
         elif self._range:
             lowest, highest = self._range
             inside = (array >= lowest) & (array <= highest)
-            self._require(inside, given, "does not contain that value")
+            self._require(
+                _or_rows(inside, terminated), given, "does not contain that value"
+            )
+            if True in terminated:
+                array = np.clip(array, lowest, highest).astype(space.dtype)
         return array
 
     def _numbers(self, item: Any, row: int) -> np.ndarray:
@@ -181,6 +189,12 @@ class ObservationReader:
                 f"The space {self._space} {rule}.",
                 int(index[0]),
             )
+
+
+def _or_rows(good: np.ndarray, rows: Sequence[bool]) -> np.ndarray:
+    if True in rows:
+        good[np.array(rows)] = True
+    return good
 
 
 def _check_form(result: Any, method: str, length: int) -> None:

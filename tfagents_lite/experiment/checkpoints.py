@@ -191,7 +191,7 @@ class Checkpointer:
 
 def check_spaces(saved: dict[str, Any], spec: specs.EnvSpec, source: str) -> None:
     """Refuses a weights file that was trained on other spaces."""
-    if difference := specs.EnvSpec.from_json(saved["spec"]).difference(spec):
+    if difference := specs.EnvSpec.from_json(saved["spec"], spec).difference(spec):
         raise errors.UserError(
             f"The weights in {source} do not fit this environment: {difference}"
         )
