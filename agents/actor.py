@@ -49,6 +49,9 @@ def pick(
 
 PolicyFunction = Callable[[specs.Nest, tf.Tensor, tf.Tensor, Any, Mode], Choice]
 
+Feedback = Callable[[tf.Tensor, specs.Nest, tf.Tensor], tf.Tensor]
+"""Writes the last action, unless it is None, and the last reward into a policy's memory."""
+
 
 class Actor:
     """Acts for a batch of environments. Actors share weights, and nothing else.
@@ -56,9 +59,12 @@ class Actor:
     Args:
         has_extras: Whether the policy returns any. If it has neither extras nor memory,
             it is not run when every environment explores.
+        feedback: For a policy that reads the last action and reward.
 
     Attributes:
-        epsilon: The chance that an environment gets a uniformly random legal action.
+        epsilon: The chance that an environment gets a uniformly random legal action: one
+            number, or an array with one for each.
+        reward: Of the last step. Set it before acting, if the policy has `feedback`.
         memory: A row for each environment; the policy clears those that are `first`.
         extras: Those of the last `Decision`.
     """
@@ -72,6 +78,7 @@ class Actor:
         mode: Mode,
         compile: Callable[[Callable[..., Any]], Compiled],
         has_extras: bool = True,
+        feedback: Feedback | None = None,
     ) -> None:
         self._policy = policy
         self._spec = spec
@@ -82,7 +89,10 @@ class Actor:
         self._mask = ActionMask(spec) if spec.has_action_mask else None
         self._graph_rng = tf.random.Generator.from_seed(0)
         self._rng = np.random.default_rng(0)
-        self.epsilon = 0.0
+        self._feedback = feedback
+        self._last_action = specs.zeros(spec.action_space, num_envs)
+        self.reward = np.zeros(num_envs, np.float32)
+        self.epsilon: float | np.ndarray = 0.0
         self.stacker = FrameStacker(spec, num_envs)
         self.memory = tf.Variable(tf.zeros([num_envs, memory_size]), trainable=False)
         self.extras: specs.Nest = None
@@ -105,14 +115,19 @@ class Actor:
             )
         stack = self.stacker.push(observation, first)
         legal = self._mask.legal(observation) if self._mask else None
-        explore = self._rng.random(count) < self.epsilon if self.epsilon else None
+        explore = None
+        if isinstance(self.epsilon, np.ndarray) or self.epsilon:
+            explore = self._rng.random(count) < self.epsilon
         if explore is not None and explore.all() and not self._always_runs_policy:
             return Decision(self._random_actions(count, legal), stack, None, None)
         action, memory, self.extras = self.compiled(
-            stack, first if self._recurrent else None
+            stack,
+            first if self._recurrent else None,
+            (self._last_action, self.reward) if self._feedback else None,
         )
         if explore is not None and explore.any():
             action = specs.where(explore, self._random_actions(count, legal), action)
+        self._last_action = action
         return Decision(action, stack, memory, self.extras)
 
     def next_stack(self, frame: specs.Nest) -> specs.Nest:
@@ -124,7 +139,9 @@ class Actor:
         return self.memory.read_value()
 
     def state(self) -> dict[str, Any]:
+        last_step = specs.leaves((self._last_action, self.reward))
         return {
+            "last_step": last_step if self._feedback else None,
             "stack": specs.leaves(self.stacker.stack),
             "memory": self.memory.numpy(),
             "rng": self._rng.bit_generator.state,
@@ -136,8 +153,13 @@ class Actor:
         self.memory.assign(state["memory"])
         self._rng.bit_generator.state = state["rng"]
         self._graph_rng.reset(state["graph_rng"])
+        if self._feedback:
+            like = (self._last_action, self.reward)
+            self._last_action, self.reward = specs.from_leaves(like, state["last_step"])
 
-    def _choose(self, stack: specs.Nest, first: tf.Tensor | None) -> tuple[Any, ...]:
+    def _choose(
+        self, stack: specs.Nest, first: tf.Tensor | None, last_step: Any
+    ) -> tuple[Any, ...]:
         """Returns the action, the memory before it, and the extras."""
         if not self._recurrent:
             first = tf.zeros(self._num_envs, tf.bool)
@@ -145,6 +167,8 @@ class Actor:
             choice = self._policy(stack, first, memory, self._graph_rng, self._mode)
             return choice.action, None, choice.extras
         memory = self.memory.read_value()
+        if self._feedback:
+            memory = self._feedback(memory, *last_step)
         choice = self._policy(stack, first, memory, self._graph_rng, self._mode)
         self.memory.assign(choice.memory)
         return choice.action, memory, choice.extras

@@ -1,5 +1,6 @@
 """What each argument of an agent may be, at construction and when it is set later."""
 
+import dataclasses
 import functools
 import inspect
 import math
@@ -48,6 +49,20 @@ def _list_of_factories(**settings: Any) -> None:
         errors.check_factories(**{f"{name}[{i}]": v for i, v in enumerate(values)})
 
 
+def _made_by_calling(**settings: Any) -> None:
+    """Refuses a class, or a plain value, where an object such as `Munchausen()` is needed."""
+    for name, value in settings.items():
+        if isinstance(value, type) or not dataclasses.is_dataclass(value):
+            raise errors.UserError(
+                f"{name} must be None or an object, not {value!r}. In gin, write @Name() "
+                "with parentheses."
+            )
+
+
+def _priority(priority: Any) -> None:
+    errors.check_choice("priority", priority, ("loss", "td_error"))
+
+
 def _replay_scheme(replay_scheme: Any) -> None:
     if replay_scheme not in ("uniform", "prioritized"):
         raise errors.UserError(
@@ -57,10 +72,12 @@ def _replay_scheme(replay_scheme: Any) -> None:
 
 
 RULES: dict[str, Rule] = {
+    "act_with_target": errors.check_booleans,
     "action_noise": _non_negative,
     "augmentation": errors.check_booleans,
     "auxiliary_losses": _list_of_factories,
     "batch_size": _count,
+    "burn_in": _count_or_zero,
     "clip_range": schedules.check,
     "core": _or_none(errors.check_factories),
     "deterministic_eval": errors.check_booleans,
@@ -69,6 +86,8 @@ RULES: dict[str, Rule] = {
     "entropy_coefficient": schedules.check,
     "epsilon_decay_period": _count,
     "epsilon_eval": _fraction,
+    "epsilon_schedule": _or_none(_or_schedule(_fraction, 0, 1)),
+    "epsilon_spread": _non_negative,
     "epsilon_train": _fraction,
     "gae_lambda": _fraction,
     "gamma": _or_schedule(_fraction, 0, 1),
@@ -79,6 +98,7 @@ RULES: dict[str, Rule] = {
     "max_grad_norm": _or_none(errors.check_positive),
     "microbatch_size": _or_none(_count),
     "min_replay_history": _count_or_zero,
+    "munchausen": _or_none(_made_by_calling),
     "network": errors.check_factories,
     "noisy": errors.check_booleans,
     "normalize_advantages": errors.check_booleans,
@@ -88,12 +108,19 @@ RULES: dict[str, Rule] = {
     "num_minibatches": _count,
     "optimizer": errors.check_factories,
     "policy_delay": _count,
+    "priority": _priority,
     "q_lambda": _fraction,
+    "reads_previous": errors.check_booleans,
+    "renormalize_features": errors.check_booleans,
     "replay": errors.check_factories,
     "replay_capacity": _count,
     "replay_scheme": _replay_scheme,
+    "rescale_values": errors.check_booleans,
+    "resets": _or_none(_made_by_calling),
     "rollout_length": _count,
+    "separate_streams": errors.check_booleans,
     "sequence_length": _or_none(_count),
+    "sequence_period": _or_none(_count),
     "shared_network": errors.check_booleans,
     "target_entropy": _or_none(functools.partial(errors.check_numbers, -math.inf)),
     "target_kl": _or_none(errors.check_positive),

@@ -4,13 +4,25 @@ import abc
 import dataclasses
 import re
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import keras
 import tensorflow as tf
 
 from tfagents_lite import errors, specs
+from tfagents_lite.agents.q_network import QNetwork
 from tfagents_lite.networks import encoders
 from tfagents_lite.networks.names import NamedLayers, unique
+
+
+class Future(NamedTuple):
+    """What follows B transitions for K steps, time-major, and the networks to read it with."""
+
+    observation: specs.Nest  # Preprocessed: [K * B, ...].
+    action: tf.Tensor  # That which led to each: [K, B].
+    mask: tf.Tensor  # Which belong to the episode: [K, B].
+    online: QNetwork
+    target: QNetwork
 
 
 @dataclasses.dataclass(frozen=True)
@@ -28,6 +40,7 @@ class AuxiliaryBatch:
     next_observation: specs.Nest  # Never that of a later episode.
     encode: Callable[[specs.Nest], tf.Tensor]  # Runs the encoder, with gradients.
     rng: tf.random.Generator  # Draw only from this, and a resume is exact.
+    future: Future | None = None  # Under DQN, if a loss has `future_steps`.
 
 
 class AuxiliaryLoss(abc.ABC):
@@ -36,6 +49,8 @@ class AuxiliaryLoss(abc.ABC):
     The constructor is given the `EnvSpec`. Keras layers that it keeps as attributes are
     trained by the agent's optimiser, and are saved in checkpoints.
     """
+
+    future_steps = 0
 
     def __init__(self, spec: specs.EnvSpec) -> None:
         self.spec = spec
@@ -64,6 +79,7 @@ class AuxiliaryLosses:
     Args:
         preprocess: From stacked observations to the encoder's inputs.
         encode: From those to its features.
+        q_networks: Under DQN, the online network and the target.
 
     Attributes:
         names: What each loss is logged as.
@@ -77,8 +93,10 @@ class AuxiliaryLosses:
         spec: specs.EnvSpec,
         preprocess: Callable[[specs.Nest], specs.Nest],
         encode: Callable[[specs.Nest], tf.Tensor],
+        q_networks: tuple[QNetwork, QNetwork] | None = None,
     ) -> None:
         self._preprocess = preprocess
+        self._q_networks = q_networks
         self._losses: dict[str, AuxiliaryLoss] = {}
         for factory in factories:
             loss = factory(spec)
@@ -89,6 +107,12 @@ class AuxiliaryLosses:
             name = _snake_case(loss).removesuffix("_loss")
             self._losses[unique(f"{name}_loss", self._losses)] = loss
         self.names = list(self._losses)
+        steps = {loss.future_steps for loss in self._losses.values()} - {0}
+        if len(steps) > 1:
+            raise errors.UserError(
+                f"Auxiliary losses look unequally far ahead: {steps}."
+            )
+        self.future_steps = max(steps, default=0)
         self.has_bonus = False
         if self._losses:
             self._build(spec, encode)
@@ -138,9 +162,23 @@ class AuxiliaryLosses:
             next_observation=inputs,
             encode=encode,
             rng=tf.random.Generator.from_seed(0),
+            future=self._blank_future(spec),
         )
         self.losses(batch)
         self.has_bonus = self.bonus(observation) is not None
+
+    def _blank_future(self, spec: specs.EnvSpec) -> Future | None:
+        if not (self.future_steps and self._q_networks):
+            return None
+        shape = (self.future_steps, encoders.BUILD_ROWS)
+        observation = specs.map_nest(tf.constant, spec.blank_stack(shape[0] * shape[1]))
+        action = tf.constant(specs.zeros(spec.action_space, *shape))
+        return Future(
+            self._preprocess(observation),
+            action,
+            tf.ones(shape, tf.bool),
+            *self._q_networks,
+        )
 
 
 def _snake_case(loss: AuxiliaryLoss) -> str:

@@ -15,7 +15,7 @@ import tensorflow as tf
 
 from tfagents_lite import errors, schedules, specs
 from tfagents_lite.agents import arguments, resets, saving
-from tfagents_lite.agents.actor import Actor, Choice, Mode
+from tfagents_lite.agents.actor import Actor, Choice, Feedback, Mode
 from tfagents_lite.agents.auxiliary import AuxiliaryLosses
 from tfagents_lite.agents.averages import Averages
 from tfagents_lite.agents.overrides import Overrides
@@ -74,6 +74,9 @@ class Agent(abc.ABC):
     epsilon_eval = 0.0
     replay: ReplayBuffer | None = None
     _policy_has_extras = True
+
+    memory_feedback: Feedback | None = None
+    """For a policy that reads the last action and reward."""
 
     @arguments.checked
     def __init__(
@@ -157,6 +160,7 @@ class Agent(abc.ABC):
             mode,
             self.compile_actor,
             self._policy_has_extras,
+            self.memory_feedback,
         )
         actor.epsilon = self.epsilon_eval if mode is Mode.SAMPLE else 0.0
         return actor

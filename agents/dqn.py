@@ -1,8 +1,8 @@
 """One agent for the whole DQN family. Rainbow and the rest are presets of it."""
 
 import functools
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import gin
 import numpy as np
@@ -10,22 +10,40 @@ import tensorflow as tf
 
 from tfagents_lite import errors, schedules, specs
 from tfagents_lite.agents import arguments
+from tfagents_lite.agents.actor import Decision
 from tfagents_lite.agents.auxiliary import AuxiliaryFactory, AuxiliaryLosses
 from tfagents_lite.agents.base import Choice, Mode
-from tfagents_lite.agents.dqn_learner import DQNLearner
-from tfagents_lite.agents.exploration import EpsilonDecay
+from tfagents_lite.agents.dqn_learner import DQNLearner, Munchausen, QOptions
+from tfagents_lite.agents.exploration import EpsilonDecay, spread
 from tfagents_lite.agents.off_policy import OffPolicyAgent
-from tfagents_lite.agents.q_network import count_actions, make_q_networks
-from tfagents_lite.agents.replay_experience import ReplayExperience
+from tfagents_lite.agents.q_network import QNetwork, count_actions, make_q_networks
+from tfagents_lite.agents.recurrent_dqn_learner import RecurrentDQNLearner
+from tfagents_lite.agents.replay_experience import ReplayExperience, SequenceLayout
+from tfagents_lite.agents.resets import PeriodicResets
 from tfagents_lite.agents.schedule import UpdateSchedule
 from tfagents_lite.agents.values import ScalarValue, Use, Value
 from tfagents_lite.networks import encoders, weights
 from tfagents_lite.networks.names import Parts
+from tfagents_lite.networks.policies import CoreFactory
 from tfagents_lite.networks.preprocessing import is_image
 from tfagents_lite.networks.q_heads import QHead
 from tfagents_lite.networks.targets import TargetNetworks
 from tfagents_lite.optimizers import FusedAdam, OptimizerFactory
 from tfagents_lite.replay import ReplayBuffer
+
+
+class _Networks(NamedTuple):
+    online: QNetwork
+    target: QNetwork
+    auxiliary: AuxiliaryLosses
+
+    @property
+    def parts(self) -> Parts:
+        return {
+            "q": self.online.layers,
+            "target": self.target.layers,
+            "auxiliary": self.auxiliary.layers,
+        }
 
 
 @gin.configurable(denylist=["task"])
@@ -35,23 +53,37 @@ class DQNAgent(OffPolicyAgent):
     Args:
         value: Makes the `Value`: scalar, categorical, quantile or implicit-quantile.
         network: Makes the encoder.
+        core: Makes a recurrent core to follow it. The agent then learns from sequences.
         hidden_sizes: The head's ReLU layers, after the encoder.
         initializer: Of the head: 'glorot', 'rainbow', 'fan_in' or 'orthogonal'.
         double_dqn: Whether the online network chooses the next action.
         dueling: Whether the head separates the state's value from advantages.
+        separate_streams: Whether each of those has its own hidden layers.
+        renormalize_features: Whether each sample's features are mapped onto [0, 1].
         noisy: Whether the head's layers are noisy. Epsilon is then 0 in training, and the
             noise is off in evaluation.
         augmentation: Whether training images are shifted and brightened, as in DrQ.
         auxiliary_losses: Each makes an `AuxiliaryLoss` on the encoder.
+        munchausen: Makes the targets soft, and adds its bonus to the reward.
+        rescale_values: Whether the head learns about the square root of large values.
+        resets: With these, the schedules of n and gamma count updates since the last one.
+        act_with_target: Whether the target network acts, in training and after it.
+        sequence_length: With a core, the steps of a sequence that are learnt from.
+        sequence_period: Steps between the starts of sequences; by default their length.
+        burn_in: Steps before a sequence, which only bring the stored memory up to date.
+        reads_previous: Whether the core also takes the previous action and reward.
         gamma: A number or a schedule.
         update_horizon: The n of n-step returns: a number, or a schedule that is rounded.
         min_replay_history: Steps before learning starts and epsilon starts to fall.
         update_period: Steps between runs of `updates_per_period` updates.
         target_update_period: Steps between target updates; None for after every update.
         target_update_tau: How far a target update moves: 1 copies the weights.
-        replay_scheme: 'uniform', or 'prioritized' by loss (see `PrioritizedSampler`).
+        replay_scheme: 'uniform', or 'prioritized' (see `PrioritizedSampler`).
+        priority: A step's 'loss', or its absolute 'td_error'.
         replay: Makes the replay; it is given the arguments of `ReplayBuffer`.
         epsilon_train: Where epsilon ends, after falling from 1 over `epsilon_decay_period`.
+        epsilon_schedule: By the steps since the warm-up, in place of that, even if `noisy`.
+        epsilon_spread: The last environment's epsilon is the first's to the power of 1 + this.
         jit_compile: Whether XLA compiles the update.
         jit_compile_actor: Whether XLA compiles acting.
     """
@@ -62,6 +94,7 @@ class DQNAgent(OffPolicyAgent):
         "epsilon_train",
     }
     evaluation_mode = Mode.SAMPLE
+    _decision: Decision | None = None
 
     @arguments.checked
     def __init__(
@@ -70,13 +103,24 @@ class DQNAgent(OffPolicyAgent):
         *,
         value: Callable[[], Value] = ScalarValue,
         network: encoders.EncoderFactory = encoders.DefaultEncoder,
+        core: CoreFactory | None = None,
         hidden_sizes: Sequence[int] = (256,),
         initializer: str = "glorot",
         double_dqn: bool = False,
         dueling: bool = False,
+        separate_streams: bool = False,
+        renormalize_features: bool = False,
         noisy: bool = False,
         augmentation: bool = False,
         auxiliary_losses: Sequence[AuxiliaryFactory] = (),
+        munchausen: Munchausen | None = None,
+        rescale_values: bool = False,
+        resets: PeriodicResets | None = None,
+        act_with_target: bool = False,
+        sequence_length: int = 40,
+        sequence_period: int | None = None,
+        burn_in: int = 0,
+        reads_previous: bool = False,
         gamma: schedules.Schedule = 0.99,
         update_horizon: schedules.Schedule = 1,
         min_replay_history: int = 20_000,
@@ -85,12 +129,15 @@ class DQNAgent(OffPolicyAgent):
         target_update_period: int | None = 8_000,
         target_update_tau: float = 1.0,
         replay_scheme: str = "uniform",
+        priority: str = "loss",
         replay_capacity: int = 1_000_000,
         batch_size: int = 32,
         replay: Callable[..., ReplayBuffer] = ReplayBuffer,
         epsilon_train: float = 0.01,
         epsilon_eval: float = 0.001,
         epsilon_decay_period: int = 250_000,
+        epsilon_schedule: schedules.Schedule | None = None,
+        epsilon_spread: float = 0.0,
         optimizer: OptimizerFactory = FusedAdam,
         learning_rate: schedules.Schedule = 6.25e-5,
         max_grad_norm: float | None = None,
@@ -109,41 +156,82 @@ class DQNAgent(OffPolicyAgent):
         num_actions = count_actions("DQNAgent", spec)
         if augmentation:
             _check_has_image(spec)
+        _check_core(core, reads_previous, burn_in, auxiliary_losses, replay)
         self.value = _make_value(value)
         self.epsilon_eval = epsilon_eval
         self._noisy = noisy
         self._epsilon = EpsilonDecay(epsilon_train, epsilon_decay_period)
+        self._epsilon_schedule = epsilon_schedule
+        self._epsilon_spread = epsilon_spread
+        self._resets = resets
+        self._last_reset = 0
 
         def make_head(size: int) -> QHead:
-            return QHead(size, num_actions, hidden_sizes, dueling, noisy, initializer)
-
-        self._make_networks = functools.partial(
-            make_q_networks,
-            spec=spec,
-            value=self.value,
-            make_encoder=network,
-            make_head=make_head,
-        )
-        with weights.seeded(task.seed):
-            online, target = self._make_networks(2)
-            self._auxiliary = AuxiliaryLosses(
-                auxiliary_losses, spec, online.preprocess, online.encode
+            return QHead(
+                size,
+                num_actions,
+                hidden_sizes,
+                dueling,
+                noisy,
+                initializer,
+                separate_streams,
             )
-        self.network = online
-        self.parts = {"q": online.layers}
-        self.targets = target.layers
 
-        self.learner = DQNLearner(
+        def make_networks() -> _Networks:
+            online, target = make_q_networks(
+                2,
+                spec,
+                self.value,
+                network,
+                make_head,
+                core,
+                rescaled=rescale_values,
+                renormalize=renormalize_features,
+                reads_previous=reads_previous,
+            )
+            auxiliary = AuxiliaryLosses(
+                auxiliary_losses,
+                spec,
+                online.preprocess,
+                online.encode,
+                (online, target),
+            )
+            return _Networks(online, target, auxiliary)
+
+        self._make_networks = make_networks
+        with weights.seeded(task.seed):
+            self._networks = make_networks()
+        online, target, self._auxiliary = self._networks
+        if resets:
+            resets.shrunk_weights(self._networks.parts)  # Refuses a wrong name now.
+        self.network = target if act_with_target else online
+        self.parts = {"q": online.layers}
+        if act_with_target:  # Then the weights file must hold it.
+            self.parts["target"] = target.layers
+        else:
+            self.targets = target.layers
+        self.memory_size = online.memory_size
+        self.memory_feedback = online.remember if reads_previous else None
+
+        sequences = None
+        make_learner: Callable[..., Any] = DQNLearner
+        if core:
+            period = sequence_period or sequence_length
+            sequences = SequenceLayout(
+                online.core_size, burn_in, sequence_length, period
+            )
+            make_learner = functools.partial(RecurrentDQNLearner, burn_in=burn_in)
+        self._optimizer = self.make_optimizer([*online.layers, *self._auxiliary.layers])
+        self.learner = make_learner(
             online,
             target,
             TargetNetworks(
                 target.layers, online.layers, target_update_period, target_update_tau
             ),
-            self.make_optimizer([*online.layers, *self._auxiliary.layers]),
+            self._optimizer,
             self._auxiliary,
             self.rng,
-            double_dqn,
-            augmentation,
+            QOptions(double_dqn, augmentation, munchausen, priority),
         )
         self.experience = ReplayExperience(
             task,
@@ -154,6 +242,8 @@ class DQNAgent(OffPolicyAgent):
             gamma,
             update_horizon,
             seed=int(self.host_rng.integers(2**62)),
+            future_steps=self._auxiliary.future_steps,
+            sequences=sequences,
         )
         self.update_schedule = UpdateSchedule(
             min_replay_history, update_period, updates_per_period, target_update_period
@@ -168,35 +258,114 @@ class DQNAgent(OffPolicyAgent):
         rng: tf.random.Generator,
         mode: Mode,
     ) -> Choice:
+        network = self.network
         noise = rng if mode is Mode.TRAIN else None
-        q, memory = self.network.step(observation, first, memory, noise)
-        best = self.network.best_action(q, observation)
-        return Choice(self.network.to_action(best), memory)
+        q, memory = network.step(observation, first, memory, noise)
+        action = network.to_action(network.best_action(q, observation))
+        if self.memory_feedback:  # The reward is not known yet.
+            memory = network.remember(memory, action, tf.zeros_like(q[:, 0]))
+        return Choice(action, memory)
 
     def q_values(self, observation: specs.Nest) -> np.ndarray:
         """Returns each action's value [B, A], with no noise and no mask.
 
         `observation` is a batch, stacked on a last axis if `stack_size` is above 1.
         """
+        if self.memory_size:
+            raise errors.UserError(
+                "q_values is for an agent with no core: this one's values depend on its memory."
+            )
         return self._q_values(_as_stacks(self.spec, observation))
 
     def epsilon(self) -> float:
-        if self._noisy:
-            return 0.0
-        return self._epsilon.after(self.steps - self.update_schedule.min_replay_history)
+        steps = self.steps - self.update_schedule.min_replay_history
+        if self._epsilon_schedule is None:
+            return 0.0 if self._noisy else self._epsilon.after(steps)
+        if steps < 0:
+            return 1.0
+        return schedules.value_at(self._epsilon_schedule, steps, self.task.total_steps)
+
+    def act(self, observation: specs.Nest, first: np.ndarray) -> specs.Nest:
+        actor = self.actor
+        actor.epsilon = self.epsilon()
+        if self._epsilon_spread:
+            actor.epsilon = spread(actor.epsilon, self._epsilon_spread, len(first))
+        self._decision = actor.decide(observation, first)
+        return self._decision.action
+
+    def observe(self, step: specs.Step) -> None:
+        before = self.steps
+        super().observe(step)
+        if self._resets and self._resets.is_due(
+            before, self.steps, self.task.total_steps
+        ):
+            with weights.seeded(int(self.host_rng.integers(2**62))):
+                fresh = self._make_networks()
+            self._resets.apply(self._networks.parts, fresh.parts)
+            self._optimizer.reset()
+            self._last_reset = self.steps
 
     def metrics(self) -> dict[str, float]:
         return {**super().metrics(), "epsilon": self.epsilon()}
+
+    def warm_start(self, saved: Mapping[str, Any]) -> list[str]:
+        """Both networks start as the one that acted."""
+        acted = saved.get("target", saved.get("q", []))
+        return super().warm_start(dict.fromkeys(self.parts, acted))
+
+    def state(self) -> dict[str, Any]:
+        return {**super().state(), "last_reset": self._last_reset}
+
+    def restore(self, state: dict[str, Any]) -> None:
+        super().restore(state)
+        self._last_reset = state.get("last_reset", 0)
+
+    def _store(self, step: specs.Step) -> None:
+        if not self.memory_size:
+            super()._store(step)
+            return
+        if self._decision is None or self._decision.memory is None:
+            raise errors.UserError("With a core, call act before observe.")
+        self.replay.add(
+            step, {"memory": self._decision.memory[:, : self.network.core_size]}
+        )
+        self.actor.reward = np.asarray(step.reward, np.float32)
+        self._decision = None
+
+    def _returns_step(self) -> int:
+        if not self._resets:
+            return self.steps
+        schedule = self.update_schedule
+        steps = max(self.steps - max(self._last_reset, schedule.min_replay_history), 0)
+        return steps // schedule.update_period * schedule.updates_per_period
 
     def _q_values_in_graph(self, observation: specs.Nest) -> tf.Tensor:
         return self.network(self.network.preprocess(observation), Use.ACT, None).q
 
     def _fresh_parts(self) -> Parts:
-        return {"q": self._make_networks(1)[0].layers}
+        return self._make_networks().parts
 
     def _parts_with_settings(self) -> tuple[list[Any], list[Any]]:
         on_host, in_graph = super()._parts_with_settings()
         return [*on_host, self._epsilon], in_graph
+
+
+def _check_core(
+    core: CoreFactory | None,
+    reads_previous: bool,
+    burn_in: int,
+    auxiliary_losses: Sequence[AuxiliaryFactory],
+    replay: Callable[..., ReplayBuffer],
+) -> None:
+    if not core and (reads_previous or burn_in):
+        raise errors.UserError(
+            "reads_previous and burn_in need a core, such as @LSTMCore."
+        )
+    if core and (auxiliary_losses or replay is not ReplayBuffer):
+        raise errors.UserError(
+            "With a core, DQNAgent learns from sequences, and so takes neither "
+            "auxiliary_losses nor another replay class."
+        )
 
 
 def _check_has_image(spec: specs.EnvSpec) -> None:

@@ -14,7 +14,7 @@ from tfagents_lite.agents.replay_experience import ReplayExperience
 from tfagents_lite.agents.schedule import Event
 from tfagents_lite.compiled import Compiled, mean_over_loop
 from tfagents_lite.networks.targets import TargetNetworks
-from tfagents_lite.replay import Batch, ReplayBuffer
+from tfagents_lite.replay import Batch, ReplayBuffer, gather
 
 Metrics = dict[str, tf.Tensor]
 
@@ -53,7 +53,7 @@ class OffPolicyAgent(Agent):
     @property
     def gamma(self) -> float:
         """The discount at this step."""
-        return self.experience.returns_at(self.steps)[1]
+        return self.experience.returns_at(self._returns_step())[1]
 
     @property
     def experience_bytes(self) -> int:
@@ -67,7 +67,7 @@ class OffPolicyAgent(Agent):
         super().prepare()
         rows = self.experience.batch_size * self._batches_per_call()
         self._check_batch_fits(
-            2 * rows,  # A transition has two stacks.
+            rows * self.experience.stacks_per_sample,
             "Lower batch_size or updates_per_period.",
         )
 
@@ -76,17 +76,17 @@ class OffPolicyAgent(Agent):
         return self.actor.act(observation, first)
 
     def observe(self, step: specs.Step) -> None:
-        self.replay.add(self._with_bonus(step))
+        self._store(step)
         before = self.steps
         self.steps += len(step.first)
         for event in self.update_schedule.due(before, self.steps):
             if event is Event.SYNC_TARGETS:
                 self._sync_targets()
-            else:
+            elif self.experience.can_sample():
                 self._learn_from_replay()
 
     def metrics(self) -> dict[str, float]:
-        return super().metrics() | self.experience.annealed(self.steps)
+        return super().metrics() | self.experience.annealed(self._returns_step())
 
     def forget_replay(self) -> None:
         """Waits for `min_replay_history` new steps before it learns again."""
@@ -117,6 +117,13 @@ class OffPolicyAgent(Agent):
     def _target_pairs(self) -> list[tuple[keras.Variable, keras.Variable]]:
         return self.learner.targets.pairs
 
+    def _store(self, step: specs.Step) -> None:
+        self.replay.add(self._with_bonus(step))
+
+    def _returns_step(self) -> int:
+        """Returns where the schedules of n and gamma stand."""
+        return self.steps
+
     def _batches_per_call(self) -> int:
         """A priority must be written back before the next batch is drawn."""
         if self.replay.sampler.uses_priorities:
@@ -126,12 +133,10 @@ class OffPolicyAgent(Agent):
     def _learn_from_replay(self) -> None:
         count = self._batches_per_call()
         for _ in range(self.update_schedule.updates_per_period // count):
-            batch = self.experience.sample(count, self.steps)
+            batch = self.experience.sample(count, self.steps, self._returns_step())
             arrays = batch._replace(key=None)
             if count > 1:
-                arrays = specs.map_nest(
-                    lambda x: x.reshape(count, len(x) // count, *x.shape[1:]), arrays
-                )
+                arrays = gather.unflatten(arrays, (count, len(batch.weight) // count))
             metrics, priorities = self._update(arrays, self.learning_rate)
             self.record(metrics)
             if priorities is not None:
@@ -149,7 +154,7 @@ class OffPolicyAgent(Agent):
         self, batch: Batch, learning_rate: tf.Tensor
     ) -> tuple[Metrics, tf.Tensor | None]:
         """Learns from one batch [B, ...], or from several in turn [count, B, ...]."""
-        if len(batch.reward.shape) == 1:
+        if len(batch.weight.shape) == 1:
             metrics, priorities = self.learner.update(batch, learning_rate)
             return metrics, priorities if self.replay.sampler.uses_priorities else None
 
@@ -157,4 +162,4 @@ class OffPolicyAgent(Agent):
             one = specs.map_nest(lambda x: tf.gather(x, i), batch)
             return self.learner.update(one, learning_rate)[0]
 
-        return mean_over_loop(batch.reward.shape[0], update), None
+        return mean_over_loop(batch.weight.shape[0], update), None

@@ -1,10 +1,12 @@
 """Resets of chosen layers, whole or by shrink-and-perturb."""
 
+import dataclasses
 from collections.abc import Mapping, Sequence
 
+import gin
 import keras
 
-from tfagents_lite import errors
+from tfagents_lite import errors, schedules
 from tfagents_lite.networks import weights
 from tfagents_lite.networks.names import Parts
 
@@ -38,3 +40,45 @@ def perturb(
         weights.move(weight, twins[name], 1 - keep)
         if id(weight) in target_of:
             weights.move(target_of[id(weight)], twins[name], 1 - keep)
+
+
+@gin.configurable
+@dataclasses.dataclass(frozen=True)
+class PeriodicResets:
+    """BBF's resets (arXiv:2305.19452) of a Q-network, its target and its auxiliary layers.
+
+    The target gets a fresh draw of its own, and the optimiser starts again. A reset is
+    skipped unless a whole period of the run remains.
+
+    Attributes:
+        period: In agent steps.
+        shrunk: The layers that retain `keep` of their weights. All others are renewed.
+    """
+
+    period: int = 20_000
+    shrunk: Sequence[str] = ("q/encoder",)
+    keep: float = 0.5
+
+    def __post_init__(self) -> None:
+        errors.check_integers(1, period=self.period)
+        errors.check_numbers(0, 1, keep=self.keep)
+        if not isinstance(self.shrunk, list | tuple):
+            raise errors.UserError(
+                f"shrunk must be a list of names, not {self.shrunk!r}."
+            )
+
+    def is_due(self, before: int, after: int, total_steps: int) -> bool:
+        steps = schedules.multiples(self.period, before, after)
+        return any(step + self.period <= total_steps for step in steps)
+
+    def shrunk_weights(self, parts: Parts) -> set[str]:
+        """Returns their names, or refuses a layer that `parts` lacks."""
+        return set(choose(parts, self.shrunk)) if self.shrunk else set()
+
+    def apply(self, parts: Parts, fresh: Parts) -> None:
+        """Both have the parts 'q', 'target' and 'auxiliary'."""
+        shrunk = self.shrunk_weights(parts)
+        shrunk |= {name.replace("q/", "target/", 1) for name in shrunk}
+        twins = weights.named(fresh)
+        for name, weight in weights.named(parts).items():
+            weights.move(weight, twins[name], 1 - self.keep if name in shrunk else 1)

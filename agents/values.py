@@ -21,6 +21,12 @@ Loss = tuple[tf.Tensor, dict[str, tf.Tensor]]
 Head = Callable[..., tf.Tensor]
 """A network's head, with its noise already chosen."""
 
+_PENALTIES: dict[str, Callable[[tf.Tensor], tf.Tensor]] = {
+    "huber": losses.huber,
+    "mse": tf.square,
+    "half_mse": lambda error: 0.5 * tf.square(error),
+}
+
 
 class Use(enum.Enum):
     """What a prediction is for. Only IQN cares: it samples differently for each."""
@@ -51,11 +57,30 @@ class Update:
     next_target: Prediction  # The target network's, for `batch.next_observation`.
     next_action: tf.Tensor  # The best legal one; by the online network under double Q.
     target: Callable[[specs.Nest], Prediction]  # Runs the target network on anything.
+    # For soft targets, the chance of each next action, in place of `next_action`: [B, A].
+    next_policy: tf.Tensor | None = None
+    # Whether outputs, unlike `q`, have been through `losses.rescale`.
+    rescaled: bool = False
+
+    def q(self) -> tf.Tensor:
+        """Returns the online network's values [B] of the actions taken."""
+        return tf.gather(self.online.q, self.action, batch_dims=1)
+
+    def expected_next(self, values: tf.Tensor) -> tf.Tensor:
+        """Returns the next action's row of `values` [B, A, K], or the next policy's mean."""
+        weights = self.next_policy
+        if weights is None:
+            weights = tf.one_hot(self.next_action, values.shape[1])
+        return tf.reduce_sum(values * weights[..., None], axis=1)
 
     def targets(self) -> tf.Tensor:
-        """Returns reward + discount * the next action's outputs: [B, K]."""
-        next_outputs = self.next_target.of(self.next_action)
-        return losses.bootstrap(self.batch.reward, self.batch.discount, next_outputs)
+        """Returns reward + discount * the next outputs, on the outputs' own scale: [B, K]."""
+        outputs = self.next_target.outputs
+        next_values = self.expected_next(
+            losses.unscale(outputs) if self.rescaled else outputs
+        )
+        targets = losses.bootstrap(self.batch.reward, self.batch.discount, next_values)
+        return losses.rescale(targets) if self.rescaled else targets
 
 
 class Value(abc.ABC):
@@ -77,14 +102,26 @@ class Value(abc.ABC):
     @abc.abstractmethod
     def loss(self, update: Update) -> Loss: ...
 
+    def td_error(self, update: Update) -> tf.Tensor:
+        """Returns the absolute error [B]: a sum over outputs, and a mean over targets."""
+        pairs = update.targets()[:, None] - update.online.of(update.action)[..., None]
+        return tf.reduce_sum(tf.reduce_mean(tf.abs(pairs), axis=2), axis=1)
+
+    def unscaled_q(self, outputs: tf.Tensor) -> tf.Tensor:
+        """Returns the expected values [B, A] of a head that has learnt rescaled ones."""
+        return tf.reduce_mean(losses.unscale(outputs), axis=2)
+
 
 @gin.configurable
 class ScalarValue(Value):
-    """One number for each action. `loss_type` is 'huber', or 'mse' with no factor of 1/2."""
+    """One number for each action.
+
+    `loss_type` is 'huber', 'mse' (the squared error) or 'half_mse' (half of it).
+    """
 
     def __init__(self, loss_type: str = "huber") -> None:
-        errors.check_choice("loss_type", loss_type, ("huber", "mse"))
-        self.penalty = losses.huber if loss_type == "huber" else tf.square
+        errors.check_choice("loss_type", loss_type, tuple(_PENALTIES))
+        self.penalty = _PENALTIES[loss_type]
 
     def loss(self, update: Update) -> Loss:
         error = update.targets() - update.online.of(update.action)
@@ -115,14 +152,32 @@ class CategoricalValue(Value):
         )
 
     def loss(self, update: Update) -> Loss:
+        if update.next_policy is None:
+            next_logits = update.next_target.of(update.next_action)
+        else:  # A mixture of the actions' distributions.
+            probabilities = tf.nn.softmax(update.next_target.outputs)
+            next_logits = tf.math.log(update.expected_next(probabilities) + 1e-30)
         loss = losses.categorical_loss(
             update.online.of(update.action),
             update.batch.reward,
             update.batch.discount,
-            update.next_target.of(update.next_action),
+            next_logits,
             tf.constant(self.support),
+            update.rescaled,
         )
         return loss, {}
+
+    def td_error(self, update: Update) -> tf.Tensor:
+        """Returns the absolute error [B] of the expected value."""
+        next_q = update.expected_next(update.next_target.q[..., None])[:, 0]
+        target = update.batch.reward + update.batch.discount * next_q
+        if update.rescaled:
+            return tf.abs(losses.rescale(target) - losses.rescale(update.q()))
+        return tf.abs(target - update.q())
+
+    def unscaled_q(self, outputs: tf.Tensor) -> tf.Tensor:
+        values = losses.unscale(tf.constant(self.support))
+        return tf.reduce_sum(tf.nn.softmax(outputs) * values, axis=2)
 
 
 @gin.configurable
@@ -151,6 +206,7 @@ class ImplicitQuantileValue(Value):
         num_tau_samples: For the online network in the loss (N).
         num_tau_prime_samples: For the target (N').
         num_quantile_samples: For choosing actions (K).
+        first_frequency: The lowest i in cos(pi * i * fraction): Dopamine's 1, or the paper's 0.
     """
 
     def __init__(
@@ -160,7 +216,9 @@ class ImplicitQuantileValue(Value):
         num_quantile_samples: int = 32,
         quantile_embedding_dim: int = 64,
         kappa: float = 1.0,
+        first_frequency: int = 1,
     ) -> None:
+        errors.check_integers(0, first_frequency=first_frequency)
         errors.check_integers(
             1,
             num_tau_samples=num_tau_samples,
@@ -174,11 +232,14 @@ class ImplicitQuantileValue(Value):
             Use.ONLINE: num_tau_samples,
             Use.TARGET: num_tau_prime_samples + num_quantile_samples,
         }
+        self._first_frequency = first_frequency
         self._embedding_dim = quantile_embedding_dim
         self._kappa = float(kappa)
 
     def head(self, make_head: Callable[[int], QHead]) -> keras.Layer:
-        return ImplicitQuantileHead(make_head(1), self._embedding_dim)
+        return ImplicitQuantileHead(
+            make_head(1), self._embedding_dim, self._first_frequency
+        )
 
     def predict(
         self, head: Head, features: tf.Tensor, use: Use, rng: tf.random.Generator | None

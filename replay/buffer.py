@@ -39,6 +39,7 @@ class ReplayBuffer:
     Attributes:
         update_horizon: The n of n-step returns. It and `gamma` can be changed at any
             time, since returns are summed from single rewards when they are read.
+        future_steps: If above 0, a batch's extras also describe that many further steps.
     """
 
     def __init__(
@@ -57,6 +58,7 @@ class ReplayBuffer:
         self._spec = spec
         self.update_horizon = update_horizon
         self.gamma = gamma
+        self.future_steps = 0
         self._rng = np.random.default_rng(seed)
         self.storage = Storage(spec, capacity, num_envs, extras or {})
         self.sampler = sampler(self.storage, self._rng)
@@ -79,23 +81,22 @@ class ReplayBuffer:
     def read(self, rows: np.ndarray) -> Batch:
         """Returns the transitions that start at `rows`, which must hold steps."""
         storage = self.storage
-        offsets = np.arange(self.update_horizon) * storage.num_envs
-        ahead = storage.rows(rows[:, None] + offsets)
-        included = np.logical_and.accumulate(storage.is_step[ahead], axis=1)
-        lengths = included.sum(axis=1)
-        terminated = (storage.terminated[ahead] & included).any(axis=1)
-        reward = gather.discounted_sums(storage.reward[ahead], included, self.gamma)
+        ahead, included = self._steps_from(rows, self.update_horizon)
+        reward, discount, lengths = self._returns(ahead, included)
+        extras = {name: column[rows] for name, column in storage.extras.items()}
+        if self.future_steps:
+            extras |= self._future(rows)
         return Batch(
             observation=self._stacks(rows),
             action=specs.take(storage.action, rows),
-            reward=reward.astype(np.float32),
-            discount=np.where(terminated, 0, self.gamma**lengths).astype(np.float32),
+            reward=reward,
+            discount=discount,
             next_observation=self._stacks(
                 storage.rows(rows + lengths * storage.num_envs)
             ),
             weight=np.ones(len(rows), np.float32),
             key=storage.keys(rows),
-            extras={name: column[rows] for name, column in storage.extras.items()},
+            extras=extras,
         )
 
     def set_priorities(self, keys: np.ndarray, priorities: ArrayLike) -> None:
@@ -118,6 +119,46 @@ class ReplayBuffer:
         self.storage.restore(state["storage"])
         self.sampler.restore(state["sampler"])
         self._rng.bit_generator.state = state["rng"]
+
+    def _steps_from(
+        self, rows: np.ndarray, count: int
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Returns `count` rows [B, count] from each on, and which are steps of its episode."""
+        storage = self.storage
+        ahead = storage.rows(rows[:, None] + np.arange(count) * storage.num_envs)
+        return ahead, np.logical_and.accumulate(storage.is_step[ahead], axis=1)
+
+    def _returns(
+        self, ahead: np.ndarray, included: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Returns the summed rewards, the discounts and the lengths of `_steps_from`."""
+        storage = self.storage
+        lengths = included.sum(axis=1)
+        terminated = (storage.terminated[ahead] & included).any(axis=1)
+        reward = gather.discounted_sums(storage.reward[ahead], included, self.gamma)
+        discount = np.where(terminated, 0, self.gamma**lengths)
+        return reward.astype(np.float32), discount.astype(np.float32), lengths
+
+    def _future(self, rows: np.ndarray) -> dict[str, Any]:
+        """Returns the K observations after each of `rows`, and the K actions that led to them.
+
+        The mask [B, K] is False from the step that terminates, and past the episode's end.
+        """
+        storage = self.storage
+        ahead, included = self._steps_from(rows, self.future_steps + 1)
+        terminal = np.logical_or.accumulate(
+            storage.terminated[ahead] & included, axis=1
+        )
+        reached = included[:, :-1]
+        later = np.where(reached, ahead[:, 1:], rows[:, None])
+        acted = np.where(reached, ahead[:, :-1], rows[:, None])
+        return {
+            "future_observation": gather.unflatten(
+                self._stacks(later.ravel()), later.shape
+            ),
+            "future_action": specs.take(storage.action, acted),
+            "future_mask": reached & ~terminal[:, 1:],
+        }
 
     def _stacks(self, rows: np.ndarray) -> specs.Nest:
         storage = self.storage

@@ -69,3 +69,8 @@ def discounted_sums(
     """Sums `rewards` [B, n, ...] over the `included` [B, n] steps: [B, ...]."""
     weights = included * gamma ** np.arange(included.shape[1])
     return np.einsum("bn,bn...->b...", weights, rewards)
+
+
+def unflatten(nest: specs.Nest, shape: tuple[int, ...]) -> specs.Nest:
+    """Gives the first axis of every array this shape."""
+    return specs.map_nest(lambda x: x.reshape(*shape, *x.shape[1:]), nest)

@@ -22,6 +22,7 @@ class Storage:
         columns: Every stored array by name, nests flattened.
         counts: How many rows each environment has ever written.
         is_step: Which rows hold a step whose whole stack is still stored.
+        needs_first: Which environments have no episode open.
     """
 
     def __init__(
@@ -62,7 +63,7 @@ class Storage:
         }
         self.row_bytes = sum(column[:1].nbytes for column in self.columns.values())
         self._envs = np.arange(num_envs)
-        self._needs_first = np.ones(num_envs, bool)
+        self.needs_first = np.ones(num_envs, bool)
 
     @property
     def filled(self) -> int:
@@ -75,7 +76,7 @@ class Storage:
 
     def keys(self, rows: np.ndarray) -> np.ndarray:
         """Returns the keys that written rows hold now."""
-        newest = self._newest_keys()[rows % self.num_envs]
+        newest = self.newest_keys()[rows % self.num_envs]
         return newest - (newest - rows) % self.size
 
     def add(
@@ -86,12 +87,12 @@ class Storage:
             raise ValueError(
                 f"Expected extras {list(self.extras)}, not {list(extras)}."
             )
-        first = step.first | self._needs_first
+        first = step.first | self.needs_first
         dropped = []
         if np.count_nonzero(first):
             frames = specs.take(step.observation, first)
             dropped.append(self._append(self._envs[first], frames, 0))
-        rows = self.rows(self._newest_keys())
+        rows = self.rows(self.newest_keys())
         _write(self.action, rows, step.action)
         for name, column in self.extras.items():
             column[rows] = extras[name]
@@ -101,7 +102,7 @@ class Storage:
         dropped.append(
             self._append(self._envs, step.next_observation, self.age[rows] + 1)
         )
-        self._needs_first = step.terminated | step.truncated
+        self.needs_first = step.terminated | step.truncated
         return rows, dropped
 
     def keys_since(self, counts: np.ndarray) -> np.ndarray:
@@ -117,16 +118,17 @@ class Storage:
         return {
             "counts": self.counts.copy(),
             "is_step": np.packbits(self.is_step[: self.filled]),
-            "needs_first": self._needs_first,
+            "needs_first": self.needs_first,
         }
 
     def restore(self, state: dict[str, Any]) -> None:
         self.counts[:] = state["counts"]
         self.is_step[:] = False
         self.is_step[: self.filled] = np.unpackbits(state["is_step"], count=self.filled)
-        self._needs_first = state["needs_first"]
+        self.needs_first = state["needs_first"]
 
-    def _newest_keys(self) -> np.ndarray:
+    def newest_keys(self) -> np.ndarray:
+        """Returns the key of each environment's last row."""
         return (self.counts - 1) * self.num_envs + self._envs
 
     def _append(

@@ -6,6 +6,9 @@ A `discount` includes gamma, and is 0 after a termination but not after a time l
 import numpy as np
 import tensorflow as tf
 
+_RESCALE_SLOPE = 1e-3
+_SHARE_OF_LARGEST_ERROR = 0.9  # In a sequence's priority.
+
 
 def _check_shapes(*pairs: tuple[tf.Tensor, str]) -> None:
     """Refuses tensors that would broadcast by accident.
@@ -25,6 +28,20 @@ def squared_error(value: tf.Tensor, target: tf.Tensor) -> tf.Tensor:
     """Returns (value - target)^2, with no gradient through the target. Every shape is [B]."""
     _check_shapes((value, "B"), (target, "B"))
     return tf.square(value - tf.stop_gradient(target))
+
+
+def rescale(value: tf.Tensor) -> tf.Tensor:
+    """Returns sign(x) * (sqrt(|x| + 1) - 1) + 0.001 * x (arXiv:1805.11593), elementwise."""
+    return value / (tf.sqrt(tf.abs(value) + 1) + 1) + _RESCALE_SLOPE * value
+
+
+def unscale(value: tf.Tensor) -> tf.Tensor:
+    """Undoes `rescale`, in a form that subtracts no two close numbers."""
+    size = tf.abs(value)
+    # u = sqrt(|x| + 1) - 1 is the positive root of slope * u^2 + (1 + 2 * slope) * u = size.
+    linear = 1 + 2 * _RESCALE_SLOPE
+    root = 2 * size / (linear + tf.sqrt(linear**2 + 4 * _RESCALE_SLOPE * size))
+    return tf.sign(value) * root * (root + 2)
 
 
 def bootstrap(
@@ -58,10 +75,17 @@ def categorical_loss(
     discount: tf.Tensor,
     next_logits: tf.Tensor,
     support: tf.Tensor,
+    rescaled: bool = False,
 ) -> tf.Tensor:
-    """Returns C51's cross-entropy [B]. Shapes: logits [B, N]; reward, discount [B]."""
+    """Returns C51's cross-entropy [B]. Shapes: logits [B, N]; reward, discount [B].
+
+    If `rescaled`, the support holds values that have been through `rescale`.
+    """
     _check_shapes((logits, "BN"), (next_logits, "BN"), (reward, "B"), (support, "N"))
-    values = bootstrap(reward, discount, support[None])
+    if rescaled:
+        values = rescale(bootstrap(reward, discount, unscale(support)[None]))
+    else:
+        values = bootstrap(reward, discount, support[None])
     target = project_distribution(values, tf.nn.softmax(next_logits), support)
     return -tf.reduce_sum(tf.stop_gradient(target) * tf.nn.log_softmax(logits), axis=1)
 
@@ -178,3 +202,46 @@ def smoothed_action(action: tf.Tensor, noise: tf.Tensor, clip: float) -> tf.Tens
     """Returns TD3's target action (arXiv:1802.09477), within +-1. Every shape is [B, A]."""
     _check_shapes((action, "BA"), (noise, "BA"))
     return tf.clip_by_value(action + tf.clip_by_value(noise, -clip, clip), -1, 1)
+
+
+def soft_policy(q: tf.Tensor, temperature: float) -> tuple[tf.Tensor, tf.Tensor]:
+    """Returns softmax(q / temperature) [B, A] and its entropy [B], without gradients."""
+    _check_shapes((q, "BA"))
+    log_policy = tf.nn.log_softmax(tf.stop_gradient(q) / temperature)
+    policy = tf.exp(log_policy)
+    return policy, -tf.reduce_sum(policy * log_policy, axis=1)
+
+
+def munchausen_bonus(
+    q: tf.Tensor, action: tf.Tensor, temperature: float, lowest: float
+) -> tf.Tensor:
+    """Returns temperature * log(`soft_policy`) of the action, but at least `lowest`: [B]."""
+    _check_shapes((q, "BA"), (action, "B"))
+    log_policy = tf.nn.log_softmax(tf.stop_gradient(q) / temperature)
+    return tf.maximum(temperature * tf.gather(log_policy, action, batch_dims=1), lowest)
+
+
+def sequence_priority(error: tf.Tensor, is_step: tf.Tensor) -> tf.Tensor:
+    """Returns R2D2's mix of the largest and the mean error: [B].
+
+    Shapes: absolute errors [T, B]; is_step [T, B], which is 0 for padding and otherwise 1.
+    """
+    _check_shapes((error, "TB"), (is_step, "TB"))
+    largest = tf.reduce_max(error * is_step, axis=0)
+    mean = tf.reduce_sum(error * is_step, axis=0) / tf.reduce_sum(is_step, axis=0)
+    return _SHARE_OF_LARGEST_ERROR * largest + (1 - _SHARE_OF_LARGEST_ERROR) * mean
+
+
+def self_prediction_loss(
+    predicted: tf.Tensor, actual: tf.Tensor, mask: tf.Tensor
+) -> tf.Tensor:
+    """Returns SPR's mean over steps of 2 - 2 * cosine (arXiv:2007.05929): [B].
+
+    Shapes: predicted, actual [K, B, D]; mask (bool) [K, B]. A masked step counts as 0.
+    """
+    _check_shapes((predicted, "KBD"), (actual, "KBD"), (mask, "KB"))
+    target = tf.nn.l2_normalize(tf.stop_gradient(actual), axis=2)
+    distance = tf.reduce_sum(
+        tf.square(tf.nn.l2_normalize(predicted, axis=2) - target), 2
+    )
+    return tf.reduce_mean(distance * tf.cast(mask, tf.float32), axis=0)

@@ -24,6 +24,43 @@ class LinearSchedule:
             errors.check_integers(1, steps=self.steps)
 
 
+@gin.configurable
+@dataclasses.dataclass(frozen=True)
+class ExponentialSchedule:
+    """Moves from `start` to `end` over `steps`, its distance from `limit` changing at one rate.
+
+    Attributes:
+        afterwards: The value from then on; by default `end`.
+    """
+
+    start: float
+    end: float
+    steps: int
+    limit: float = 0.0
+    afterwards: float | None = None
+
+    def __post_init__(self) -> None:
+        errors.check_numbers(
+            0,
+            start=self.start,
+            end=self.end,
+            limit=self.limit,
+            afterwards=self.afterwards or 0,
+        )
+        errors.check_integers(1, steps=self.steps)
+        if (self.start - self.limit) * (self.end - self.limit) <= 0:
+            raise errors.UserError(
+                f"start ({self.start}) and end ({self.end}) must lie on one side of limit "
+                f"({self.limit}), which an exponential never reaches."
+            )
+
+    def __call__(self, step: int) -> float:
+        if step >= self.steps:
+            return self.end if self.afterwards is None else self.afterwards
+        ratio = (self.end - self.limit) / (self.start - self.limit)
+        return self.limit + (self.start - self.limit) * ratio ** (step / self.steps)
+
+
 Schedule = float | LinearSchedule | Callable[[int], float]
 """A constant, a `LinearSchedule`, or any function of the agent step."""
 

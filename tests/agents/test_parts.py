@@ -14,7 +14,7 @@ from tfagents_lite import errors, specs
 from tfagents_lite.agents import AuxiliaryLoss, Choice, Mode, ScalarValue
 from tfagents_lite.agents.actor import Actor
 from tfagents_lite.agents.auxiliary import AuxiliaryLosses
-from tfagents_lite.agents.dqn_learner import DQNLearner
+from tfagents_lite.agents.dqn_learner import DQNLearner, QOptions
 from tfagents_lite.agents.q_network import make_q_networks
 from tfagents_lite.agents.replay_experience import ReplayExperience
 from tfagents_lite.agents.rollout import Rollout, cut
@@ -149,6 +149,7 @@ def test_a_learner_turns_a_batch_into_weights_metrics_and_priorities():
         LayerOptimizer(keras.optimizers.SGD, online.layers),
         AuxiliaryLosses([PullToOne], SPEC, online.preprocess, online.encode),
         tf.random.Generator.from_seed(0),
+        QOptions(),
     )
     one = tf.ones([1, 1])
     batch = Batch(one, tf.zeros(1, tf.int64), one[0], one[0] / 2, one, one[0], None, {})

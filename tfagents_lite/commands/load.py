@@ -10,7 +10,7 @@ from tfagents_lite.agents.base import Agent, Mode
 from tfagents_lite.commands.trained import open_run
 from tfagents_lite.config import parsing
 from tfagents_lite.envs.masks import ActionMask
-from tfagents_lite.envs.results import BadResult, ObservationReader
+from tfagents_lite.envs.results import BadResult, ObservationReader, read_reward
 
 
 class Policy:
@@ -19,6 +19,7 @@ class Policy:
     def __init__(self, agent: Agent, deterministic: bool, seed: int) -> None:
         self.observation_space = agent.spec.observation_space
         self.action_space = agent.spec.action_space
+        self._reads_reward = agent.memory_feedback is not None
         self._reader = ObservationReader(self.observation_space)
         self._mask = ActionMask(agent.spec) if agent.spec.has_action_mask else None
         self._actor = agent.make_actor(
@@ -37,9 +38,17 @@ class Policy:
         """Says that the next observation begins an episode."""
         self._first = True
 
-    def act(self, observation: Any) -> Any:
-        """Returns the action for one observation, both as the environment has them."""
-        action = self._actor.act(self._read(observation), np.array([self._first]))
+    def act(self, observation: Any, reward: float | None = None) -> Any:
+        """Returns the action for one observation, both as the environment has them.
+
+        Args:
+            reward: What came with the observation. Only a policy that reads it needs it,
+                and not at an episode's start.
+        """
+        frame = self._read(observation)
+        if self._reads_reward and not self._first:
+            self._actor.reward = _read_reward(reward)
+        action = self._actor.act(frame, np.array([self._first]))
         self._first = False
         return specs.unbatch(action)[0]
 
@@ -56,6 +65,17 @@ class Policy:
                     message += " Pass only the first value that reset or step returns."
             raise errors.UserError(message) from None
         return frame
+
+
+def _read_reward(reward: Any) -> np.ndarray:
+    if reward is None:
+        raise errors.UserError(
+            "This policy reads the last reward: call act(observation, reward=reward)."
+        )
+    try:
+        return np.array([read_reward(reward)], np.float32)
+    except BadResult as error:
+        raise errors.UserError(f"act was given {error.what}. {error.rule}") from None
 
 
 def load(

@@ -36,6 +36,8 @@ class PolicyGraph:
         self._served = {"observation": self._observation}
         if self._served_state:
             self._served |= {"first": np.zeros((), bool), "state": self._served_state}
+        if agent.memory_feedback:
+            self._served["reward"] = np.zeros((), np.float32)
         self.inputs = _tensor_names(self._served)
         self.outputs = _tensor_names(
             {"action": specs.zeros(spec.action_space), "next_state": self._served_state}
@@ -50,8 +52,12 @@ class PolicyGraph:
             self.initial_state, [tf.TensorSpec([], tf.int32)], autograph=False
         )
         arguments = _text_keys((self._observation, np.zeros((), bool), self._state))
+        act: Any = self.act
+        if self._agent.memory_feedback:
+            act = self.act_with_reward
+            arguments += (self._served["reward"],)
         module.act = tf.function(
-            self.act, specs.map_nest(_batch_of, arguments), autograph=False
+            act, specs.map_nest(_batch_of, arguments), autograph=False
         )
         tensors = list(map(_batch_of, specs.leaves(self._served), self.inputs))
         serve = tf.function(self.serve, tensors, autograph=False)
@@ -70,15 +76,30 @@ class PolicyGraph:
         state = _own_keys(state, like=self._state)
         return _text_keys(self._step(observation, first, state))
 
+    def act_with_reward(
+        self, observation: specs.Nest, first: tf.Tensor, state: State, reward: tf.Tensor
+    ) -> tuple[specs.Nest, State]:
+        return self.act(observation, first, self._with_reward(state, reward))
+
     def serve(self, *tensors: tf.Tensor) -> dict[str, tf.Tensor]:
         given = specs.from_leaves(self._served, tensors)
         batch_size = tf.shape(tensors[0])[0]
         first = given["first"] if "first" in given else tf.zeros([batch_size], tf.bool)
         state = {"memory": tf.zeros([batch_size, 0]), **given.get("state", {})}
+        if "reward" in given:
+            state = self._with_reward(state, given["reward"])
         action, state = self._step(given["observation"], first, state)
         next_state = {name: state[name] for name in self._served_state}
         results = specs.leaves({"action": action, "next_state": next_state})
         return dict(zip(self.outputs, results, strict=True))
+
+    def _with_reward(self, state: State, reward: tf.Tensor) -> State:
+        """The memory already holds the last action."""
+        assert self._agent.memory_feedback
+        return {
+            **state,
+            "memory": self._agent.memory_feedback(state["memory"], None, reward),
+        }
 
     def _step(
         self, observation: specs.Nest, first: tf.Tensor, state: State

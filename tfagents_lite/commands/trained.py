@@ -31,6 +31,7 @@ _TRAINING_ONLY = (
     "auxiliary_losses",
     "callbacks",
     "dataset",
+    "epsilon_schedule",
     "gamma",
     "learning_rate",
     "replay",

@@ -71,15 +71,20 @@ def step(env: gym.Env, action: Any) -> tuple[Any, float, bool, bool, Any]:
     if type(result) is not tuple or len(result) != 5 or type(result[4]) is not dict:
         _check_form(result, "step", 5)
     observation, reward, terminated, truncated, info = result
-    if type(reward) is not float:
-        reward = _number("reward", reward)
-    if not -_LARGEST <= reward <= _LARGEST:
-        raise BadResult(f"{reward} in its reward", _FINITE)
+    if type(reward) is not float or not -_LARGEST <= reward <= _LARGEST:
+        reward = read_reward(reward)
     if type(terminated) is not bool:
         terminated = _flag("terminated", terminated)
     if type(truncated) is not bool:
         truncated = _flag("truncated", truncated)
     return observation, reward, terminated, truncated, info
+
+
+def read_reward(value: Any) -> float:
+    reward = _number("reward", value)
+    if not -_LARGEST <= reward <= _LARGEST:
+        raise BadResult(f"{reward} in its reward", _FINITE)
+    return reward
 
 
 def lives(info: Mapping[str, Any]) -> int:

@@ -22,6 +22,7 @@ def play(
     owed = np.bincount(np.arange(episodes) % envs.num_envs, minlength=envs.num_envs)
     while owed.any():
         step = envs.step(actor.act(envs.observation, envs.first))
+        actor.reward = step.reward
         games = [game for game in envs.finished if owed[game.env]]
         for game in games:
             owed[game.env] -= 1

@@ -14,7 +14,7 @@ from tfagents_lite import errors, specs
 from tfagents_lite.networks import initializers, precision
 from tfagents_lite.networks.configurable import keep_signature
 from tfagents_lite.networks.initializers import DTYPE
-from tfagents_lite.networks.normalization import NormalizedReLU
+from tfagents_lite.networks.normalization import NormalizedReLU, SpectralConv
 
 EncoderFactory = Callable[[], keras.layers.Layer]
 
@@ -109,9 +109,25 @@ class MLP(Block):
         return chain(self.dense, flatten(inputs))
 
 
+class _CNN(Block):
+    """An encoder whose convolutions are followed by `dense` layers, if any.
+
+    Attributes:
+        map_shape: If there are none, the [H, W, C] that its features were flattened from.
+    """
+
+    dense: list[keras.Layer]
+    map_shape: tuple[int, ...] | None = None
+
+    def _finish(self, feature_map: tf.Tensor) -> tf.Tensor:
+        if not self.dense:
+            self.map_shape = tuple(feature_map.shape[1:])
+        return chain(self.dense, flatten(feature_map))
+
+
 @keep_signature
 @gin.configurable
-class NatureCNN(Block):
+class NatureCNN(_CNN):
     """The convolutions of Mnih et al. (2015), then dense layers, if any.
 
     On 84x84 frames, 'same' padding (Dopamine's) gives 7,744 features and 'valid' 3,136.
@@ -137,7 +153,7 @@ class NatureCNN(Block):
         self._min_side = 36 if padding == "valid" else 1
         activation = "linear" if layer_norm else "relu"
         convolutions = [
-            _convolution(
+            convolution(
                 f"conv_{i}", n, kernel, stride, padding, initializer, activation
             )
             for i, (n, kernel, stride) in enumerate(zip(filters, (8, 4, 3), (4, 2, 1)))
@@ -149,13 +165,18 @@ class NatureCNN(Block):
 
     def call(self, inputs: tf.Tensor) -> tf.Tensor:
         _check_image("NatureCNN", inputs, self._min_side)
-        return chain(self.dense, flatten(chain(self.convolutions, inputs)))
+        return self._finish(chain(self.convolutions, inputs))
 
 
 @keep_signature
 @gin.configurable
-class ImpalaCNN(Block):
-    """Stages of a convolution, a max-pool and two residual blocks (arXiv:1802.01561)."""
+class ImpalaCNN(_CNN):
+    """Stages of a convolution, a max-pool and two residual blocks (arXiv:1802.01561).
+
+    Args:
+        spectral_norm: Whether the residual blocks' convolutions are spectrally normalised.
+        final_pool: Whether one more max-pool follows: from 11x11 to 6x6 on Atari.
+    """
 
     def __init__(
         self,
@@ -163,16 +184,21 @@ class ImpalaCNN(Block):
         hidden_sizes: Sequence[int] = (),
         initializer: str = "glorot",
         mixed_precision: bool = False,
+        spectral_norm: bool = False,
+        final_pool: bool = False,
     ) -> None:
         super().__init__(name="impala_cnn")
         errors.check_sizes(filters=filters)
-        self.stages = [
-            [
-                _convolution(f"conv_{i}_{j}", n, 3, 1, "same", initializer)
-                for j in range(5)
-            ]
-            for i, n in enumerate(filters)
-        ]
+        errors.check_booleans(spectral_norm=spectral_norm, final_pool=final_pool)
+
+        def layer(stage: int, place: int) -> keras.Layer:
+            name = f"conv_{stage}_{place}"
+            if spectral_norm and place > 0:
+                return SpectralConv(name, filters[stage], initializer)
+            return convolution(name, filters[stage], 3, 1, "same", initializer)
+
+        self.stages = [[layer(i, j) for j in range(5)] for i in range(len(filters))]
+        self._final_pool = final_pool
         self.dense = dense_layers(hidden_sizes, "relu", initializer)
         precision.choose(self, mixed_precision)
 
@@ -183,7 +209,10 @@ class ImpalaCNN(Block):
             x = tf.nn.max_pool2d(entry(x), 3, 2, "SAME")
             for first, second in (residuals[:2], residuals[2:]):
                 x += second(tf.nn.relu(first(tf.nn.relu(x))))
-        return chain(self.dense, flatten(tf.nn.relu(x)))
+        x = tf.nn.relu(x)
+        return self._finish(
+            tf.nn.max_pool2d(x, 3, 2, "SAME") if self._final_pool else x
+        )
 
 
 @keep_signature
@@ -215,7 +244,7 @@ class DefaultEncoder(Block):
         return flatten(features)
 
 
-def _convolution(
+def convolution(
     name: str,
     filters: int,
     kernel: int,

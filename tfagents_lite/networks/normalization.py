@@ -6,6 +6,7 @@ from typing import Any
 import keras
 import tensorflow as tf
 
+from tfagents_lite.networks import initializers
 from tfagents_lite.networks.initializers import DTYPE
 
 
@@ -30,3 +31,47 @@ class NormalizedReLU(keras.layers.Layer):
         variance = tf.reduce_mean(tf.square(centered), axis=1, keepdims=True)
         outputs = centered * tf.math.rsqrt(variance + 1e-5) * self.gain + self.offset
         return tf.reshape(tf.nn.relu(outputs), [-1, *inputs.shape[1:]])
+
+
+def min_max(features: tf.Tensor) -> tf.Tensor:
+    """Maps each sample onto [0, 1], by its own lowest and highest element."""
+    axes = list(range(1, features.shape.rank))
+    lowest = tf.reduce_min(features, axes, keepdims=True)
+    highest = tf.reduce_max(features, axes, keepdims=True)
+    return (features - lowest) / (highest - lowest + 1e-5)
+
+
+class SpectralConv(keras.layers.Layer):
+    """A 3x3 convolution by a kernel divided by its top singular value (arXiv:1802.05957).
+
+    That value is estimated by power iteration, of which each call in training keeps one
+    step. Unlike with Keras's wrapper, the gradient goes through the division.
+    """
+
+    def __init__(self, name: str, filters: int, initializer: str) -> None:
+        super().__init__(name=name, dtype=DTYPE)
+        self._filters = filters
+        self._initializer = initializers.make(initializer)
+
+    def build(self, input_shape: Any) -> None:
+        shape = (3, 3, input_shape[-1], self._filters)
+        self.kernel = self.add_weight(shape, self._initializer, name="kernel")
+        self.bias = self.add_weight((self._filters,), "zeros", name="bias")
+        self.vector = self.add_weight(
+            (self._filters, 1), "random_normal", trainable=False, name="singular_vector"
+        )
+
+    def normalized_kernel(self, training: bool = False) -> tf.Tensor:
+        matrix = tf.reshape(self.kernel.value, [-1, self._filters])
+        vector = tf.cast(self.vector.value, matrix.dtype)
+        left = tf.stop_gradient(tf.nn.l2_normalize(matrix @ vector))
+        product = tf.matmul(matrix, left, transpose_a=True)
+        right = tf.stop_gradient(tf.nn.l2_normalize(product))
+        if training:
+            self.vector.assign(tf.cast(right, tf.float32))
+        return self.kernel.value / tf.reduce_sum(right * product)
+
+    def call(self, inputs: tf.Tensor, training: bool = False) -> tf.Tensor:
+        kernel = tf.cast(self.normalized_kernel(training), inputs.dtype)
+        outputs = tf.nn.conv2d(inputs, kernel, 1, "SAME")
+        return tf.nn.bias_add(outputs, tf.cast(self.bias.value, inputs.dtype))

@@ -79,7 +79,8 @@ class NoisyDense(keras.layers.Layer):
 class QHead(Block):
     """Hidden ReLU layers and an output layer: features [B, F] to [B, A, K].
 
-    With `dueling`, value and advantage outputs share the hidden layers, as in Dopamine.
+    With `dueling`, value and advantage outputs share the hidden layers, as in Dopamine. With
+    `separate_streams` too, each has hidden layers of its own, as in arXiv:1511.06581.
     """
 
     def __init__(
@@ -90,6 +91,7 @@ class QHead(Block):
         dueling: bool,
         noisy: bool,
         initializer: str,
+        separate_streams: bool = False,
     ) -> None:
         super().__init__(name="q_head")
         errors.check_sizes(hidden_sizes=hidden_sizes)
@@ -106,26 +108,44 @@ class QHead(Block):
         self.hidden = [linear(n, f"dense_{i}") for i, n in enumerate(hidden_sizes)]
         self.advantage = linear(num_actions * size, "actions")
         self.value = linear(size, "state_value") if dueling else None
+        value_sizes = hidden_sizes if dueling and separate_streams else ()
+        self.value_hidden = [
+            linear(n, f"value_dense_{i}") for i, n in enumerate(value_sizes)
+        ]
 
     def call(self, inputs: tf.Tensor, noise: Noise = None) -> tf.Tensor:
         options = {"noise": noise} if self._noisy else {}
-        x = inputs
-        for layer in self.hidden:
-            x = tf.nn.relu(layer(x, **options))
+
+        def stream(layers: Sequence[keras.Layer]) -> tf.Tensor:
+            x = inputs
+            for layer in layers:
+                x = tf.nn.relu(layer(x, **options))
+            return x
+
+        x = stream(self.hidden)
         outputs = tf.reshape(self.advantage(x, **options), self._shape)
         if self.value is None:
             return outputs
+        if self.value_hidden:
+            x = stream(self.value_hidden)
         mean = tf.reduce_mean(outputs, axis=1, keepdims=True)
         return self.value(x, **options)[:, None] + outputs - mean
+
+    def project(self, features: tf.Tensor) -> tf.Tensor:
+        """Returns the first hidden layer's outputs, with no noise and before its ReLU."""
+        return self.hidden[0](features) if self.hidden else features
 
 
 class ImplicitQuantileHead(keras.layers.Layer):
     """IQN's head (arXiv:1806.06923): features [B, F] and fractions [B, K] to [B, A, K]."""
 
-    def __init__(self, head: QHead, embedding_size: int) -> None:
+    def __init__(
+        self, head: QHead, embedding_size: int, first_frequency: int = 1
+    ) -> None:
         super().__init__(name="quantile_head", dtype=DTYPE)
         self.head = head
-        self._frequencies = math.pi * np.arange(1, embedding_size + 1, dtype=np.float32)
+        multiples = first_frequency + np.arange(embedding_size, dtype=np.float32)
+        self._frequencies = math.pi * multiples
 
     def build(self, inputs_shape: Any) -> None:
         kernel = initializers.make(self.head.initializer)
