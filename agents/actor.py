@@ -109,9 +109,10 @@ class Actor:
     def decide(self, observation: specs.Nest, first: np.ndarray) -> Decision:
         """Acts, and returns all that a learner may want to keep of it."""
         count = self._num_envs
-        if len(first) != count:
+        if getattr(first, "shape", None) != (count,) and np.shape(first) != (count,):
             raise errors.UserError(
-                f"Got {len(first)} environment(s), but the Task's num_envs is {count}."
+                f"act takes a batch with a row for each of {count} environment(s), but "
+                f"`first` has the shape {np.shape(first)}."
             )
         stack = self.stacker.push(observation, first)
         legal = self._mask.legal(observation) if self._mask else None

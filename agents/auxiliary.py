@@ -4,7 +4,7 @@ import abc
 import dataclasses
 import re
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import keras
 import tensorflow as tf
@@ -13,6 +13,8 @@ from tfagents_lite import errors, specs
 from tfagents_lite.agents.q_network import QNetwork
 from tfagents_lite.networks import encoders
 from tfagents_lite.networks.names import NamedLayers, unique
+
+_AGENTS_LOSSES = ("policy_loss", "value_loss")  # Names in the log that are taken.
 
 
 class Future(NamedTuple):
@@ -46,8 +48,8 @@ class AuxiliaryBatch:
 class AuxiliaryLoss(abc.ABC):
     """Subclass this, and list the class in an agent's `auxiliary_losses`.
 
-    The constructor is given the `EnvSpec`. Keras layers that it keeps as attributes are
-    trained by the agent's optimiser, and are saved in checkpoints.
+    The constructor is given the `EnvSpec`. Keras layers and variables that it keeps as
+    attributes are trained by the agent's optimiser, and are saved in checkpoints.
     """
 
     future_steps = 0
@@ -105,7 +107,9 @@ class AuxiliaryLosses:
                     f"Each of auxiliary_losses must make an AuxiliaryLoss, not {loss!r}."
                 )
             name = _snake_case(loss).removesuffix("_loss")
-            self._losses[unique(f"{name}_loss", self._losses)] = loss
+            self._losses[unique(f"{name}_loss", [*self._losses, *_AGENTS_LOSSES])] = (
+                loss
+            )
         self.names = list(self._losses)
         steps = {loss.future_steps for loss in self._losses.values()} - {0}
         if len(steps) > 1:
@@ -115,13 +119,22 @@ class AuxiliaryLosses:
         self.future_steps = max(steps, default=0)
         self.has_bonus = False
         if self._losses:
+            # Building runs on blank inputs, which a running statistic must not count.
+            variables = self._attributes(keras.Variable).values()
+            starts = [variable.numpy() for variable in variables]
             self._build(spec, encode)
-        attributes: dict[str, object] = {}
-        for name, loss in self._losses.items():
-            attributes |= specs.named_leaves(name, vars(loss))
-        self.layers = NamedLayers(
-            {k: v for k, v in attributes.items() if isinstance(v, keras.Layer)}
-        )
+            for variable, start in zip(variables, starts):
+                variable.assign(start)
+        if plain := self._attributes(tf.Variable):
+            raise errors.UserError(
+                f"{', '.join(plain)} would be neither trained nor saved. Use a "
+                "keras.Variable in place of a tf.Variable."
+            )
+        layers = self._attributes(keras.Layer)
+        for name, variable in self._attributes(keras.Variable).items():
+            layers[name] = keras.Layer(dtype=encoders.DTYPE)
+            layers[name].variable = variable
+        self.layers = NamedLayers(layers)
 
     def __bool__(self) -> bool:
         return bool(self._losses)
@@ -146,6 +159,13 @@ class AuxiliaryLosses:
             if (bonus := loss.bonus(inputs)) is not None
         ]
         return tf.add_n(bonuses) if bonuses else None
+
+    def _attributes(self, kind: type) -> dict[str, Any]:
+        """Returns the losses' attributes of this type, also from lists and dicts, by name."""
+        attributes: dict[str, object] = {}
+        for name, loss in self._losses.items():
+            attributes |= specs.named_leaves(name, vars(loss))
+        return {name: x for name, x in attributes.items() if isinstance(x, kind)}
 
     def _build(
         self, spec: specs.EnvSpec, encode: Callable[[specs.Nest], tf.Tensor]
@@ -188,9 +208,10 @@ def _snake_case(loss: AuxiliaryLoss) -> str:
 def _one_for_each_row(
     loss: AuxiliaryLoss, method: str, values: tf.Tensor, rows: tf.Tensor
 ) -> tf.Tensor:
-    if not (tf.is_tensor(values) and values.shape.is_compatible_with(rows.shape[:1])):
+    values = tf.convert_to_tensor(values)
+    if not values.shape.is_compatible_with(rows.shape[:1]):
         raise errors.UserError(
             f"{type(loss).__name__}.{method} must return one number for each row, of shape "
-            f"{rows.shape[:1]}, not {getattr(values, 'shape', values)}."
+            f"{rows.shape[:1]}, not {values.shape}."
         )
     return tf.cast(values, tf.float32)

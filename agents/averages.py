@@ -1,4 +1,4 @@
-"""The metrics of the updates since the last row of the log."""
+"""The metrics since the last row of the log."""
 
 import math
 from collections.abc import Mapping
@@ -13,17 +13,10 @@ class Averages:
     def __init__(self) -> None:
         self.sums: dict[str, list[float]] = {}
 
-    def add(self, metrics: Mapping[str, Any], step: int) -> None:
-        """Stops the run at a loss or a gradient that is not finite."""
+    def add(self, metrics: Mapping[str, Any]) -> None:
         for name, value in metrics.items():
-            value = float(value)
-            if not math.isfinite(value) and name.endswith(("loss", "gradient_norm")):
-                raise errors.UserError(
-                    f"The {name} is {value} at step {step}. Try a lower learning_rate, "
-                    "a max_grad_norm, or smaller rewards and observations."
-                )
             entry = self.sums.setdefault(name, [0.0, 0])
-            entry[0] += value
+            entry[0] += float(value)
             entry[1] += 1
 
     def take(self) -> dict[str, float]:
@@ -31,3 +24,13 @@ class Averages:
         means = {name: total / count for name, (total, count) in self.sums.items()}
         self.sums = {}
         return means
+
+
+def check_finite(metrics: Mapping[str, Any], step: int) -> None:
+    """Stops the run at a loss or a gradient that is not finite."""
+    for name, value in metrics.items():
+        if not math.isfinite(float(value)) and name.endswith(("loss", "gradient_norm")):
+            raise errors.UserError(
+                f"The {name} is {float(value)} at step {step}. Try a lower learning_rate, "
+                "a max_grad_norm, or smaller rewards and observations."
+            )

@@ -17,7 +17,7 @@ from tfagents_lite import errors, schedules, specs
 from tfagents_lite.agents import arguments, resets, saving
 from tfagents_lite.agents.actor import Actor, Choice, Feedback, Mode
 from tfagents_lite.agents.auxiliary import AuxiliaryLosses
-from tfagents_lite.agents.averages import Averages
+from tfagents_lite.agents.averages import Averages, check_finite
 from tfagents_lite.agents.overrides import Overrides
 from tfagents_lite.agents.schedule import UpdateSchedule
 from tfagents_lite.agents.variables import TrainingVariables
@@ -152,6 +152,10 @@ class Agent(abc.ABC):
 
     def make_actor(self, num_envs: int, mode: Mode) -> Actor:
         """Returns an actor that shares the weights, and leaves training alone."""
+        if not isinstance(mode, Mode):
+            raise errors.UserError(
+                f"mode must be one of {[*map(str, Mode)]}, not {mode!r}."
+            )
         actor = Actor(
             self.policy,
             self.spec,
@@ -282,7 +286,8 @@ class Agent(abc.ABC):
 
     def record(self, metrics: Mapping[str, Any]) -> None:
         """Adds to the averages that `metrics` returns, and stops at a loss that is not finite."""
-        self._averages.add(metrics, self.steps)
+        check_finite(metrics, self.steps)
+        self._averages.add(metrics)
 
     # Older names.
     descent = make_optimizer
@@ -308,6 +313,10 @@ class Agent(abc.ABC):
         if self._auxiliary is None or not self._auxiliary.has_bonus:
             return step
         bonus = self._bonus(self.actor.next_stack(step.next_observation))
+        if not np.isfinite(bonus).all():
+            raise errors.UserError(
+                f"An auxiliary loss gave the bonus {bonus} at step {self.steps}."
+            )
         self.record({"bonus": bonus.mean()})
         return step._replace(reward=step.reward + bonus)
 
@@ -338,7 +347,7 @@ class Agent(abc.ABC):
         """Returns the parts that hold a setting. If none does, the agent itself must."""
         if name not in self.adjustable:
             raise errors.UserError(
-                f"{type(self).__name__}.{name} cannot change in a run that has started. "
+                f"'{name}' is not a setting that can change in a run that has started. "
                 f"These can: {', '.join(sorted(self.adjustable))}."
             )
         on_host, in_graph = self._parts_with_settings()

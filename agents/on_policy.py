@@ -51,6 +51,7 @@ class OnPolicyAgent(Agent):
             raise errors.UserError(
                 f"{type(self).__name__} is on-policy: call act before observe."
             )
+        self._check_action(self._decision, step)
         experience = self.experience
         self.steps += len(step.first)
         self._last_frame = step.next_observation
@@ -77,6 +78,17 @@ class OnPolicyAgent(Agent):
         super().restore(state)
         self.experience.restore(state)
         self._last_frame = specs.from_leaves(self._last_frame, state["last_frame"])
+
+    def _check_action(self, decision: Decision, step: specs.Step) -> None:
+        """A policy that gives its own 'action' would learn from that one, not the step's."""
+        if step.action is decision.action or "action" not in decision.extras:
+            return
+        pairs = zip(specs.leaves(step.action), specs.leaves(decision.action))
+        if not all(np.array_equal(played, chosen) for played, chosen in pairs):
+            raise errors.UserError(
+                f"{type(self).__name__} can learn only from the actions that act returned. "
+                "Change actions inside the environment, with a wrapper."
+            )
 
     def _bootstrap(self) -> None:
         stack = self.actor.next_stack(self._last_frame)

@@ -73,6 +73,8 @@ def load(agent: "Agent", folder: Path, weights_only: bool) -> None:
     agent.prepare()
     replay = agent.replay if saved["replay"] else None
     if replay is not None:
+        if replay.sampler.state().keys() != saved["replay"]["sampler"].keys():
+            raise errors.UserError(f"{folder} was saved with another replay_scheme.")
         _check_room(replay, saved["replay"], folder)
     weights.restore(agent.parts, saved["parts"])
     agent.restore(saved["state"])

@@ -54,6 +54,11 @@ USES = {
     "ray": {
         "ray._private.services:start_api_server": "starting Ray without that server",
     },
+    "tensorboard": {
+        "tensorboard.compat.proto.event_pb2:Event": "writing events in this thread",
+        "tensorboard.plugins.scalar.summary_v2:scalar_pb": "the same",
+        "tensorboard.summary.writer.record_writer:RecordWriter": "the same",
+    },
     "tensorflow": {
         "tensorflow.python.eager.context:Context.call_function": "a cheaper call",
         "tensorflow.python.eager.context:global_seed": "the caller's seed",

@@ -3,6 +3,7 @@
 import functools
 import random
 
+import keras
 import numpy as np
 import pytest
 import toys
@@ -160,7 +161,12 @@ def test_changing_the_learning_rate_traces_nothing_again():
 @pytest.mark.parametrize(
     ("name", "setting", "value", "message"),
     [
-        ("dqn", "gamma", 0.5, "gamma cannot change.*These can: batch_size"),
+        (
+            "dqn",
+            "gamma",
+            0.5,
+            "'gamma' is not a setting that can.*These can: batch_size",
+        ),
         ("dqn", "batch_size", 0, "batch_size must be an integer"),
         ("dqn", "learning_rate", lambda step: 0.1, "a checkpoint cannot hold"),
         ("ppo", "num_minibatches", 99, "make only 1 sequence"),
@@ -220,3 +226,46 @@ def test_every_agent_resets_only_the_layers_that_are_named(name, layer):
             assert (value != before[key]).any() == key.startswith(layer)
     with pytest.raises(errors.UserError, match=f"No layer is named 'hed'.*{layer}"):
         agent.reset_layers("hed")
+
+
+def test_an_auxiliary_losss_own_variables_are_trained_and_saved(tmp_path):
+    class Counting(agents.AuxiliaryLoss):
+        def __init__(self, spec):
+            self.gain = keras.Variable(1.0)
+            self.calls = keras.Variable(0.0, trainable=False)
+
+        def loss(self, batch):
+            return 0 * batch.reward + self.gain**2
+
+        def bonus(self, next_observation):
+            self.calls.assign_add(1.0)
+            return 0 * next_observation[:, 0] + self.calls
+
+    agent, envs = make("dqn", auxiliary_losses=[Counting], learning_rate=0.25)
+    advance(agent, envs, 8)
+    assert agent.metrics()["bonus"] == np.mean(range(1, 9))
+    assert agent.replay.storage.reward[:3].tolist() == [1, 2, 3]
+    agent.save(tmp_path)
+    copy, _ = make("dqn", auxiliary_losses=[Counting])
+    copy.load(tmp_path)
+    advance(copy, envs, 4)
+    metrics = copy.metrics()
+    assert metrics["bonus"] == np.mean(range(9, 13))
+    assert metrics["counting_loss"] == pytest.approx((1 - 0.25) ** 2, abs=1e-4)
+
+
+def test_mistakes_in_a_loop_are_named():
+    agent, envs = make("ppo")
+    with pytest.raises(
+        errors.UserError, match="Mode.DETERMINISTIC.*not 'deterministic'"
+    ):
+        agent.make_actor(1, "deterministic")
+    with pytest.raises(errors.UserError, match="act takes a batch"):
+        agent.act(envs.observation[0], True)
+    action = agent.act(envs.observation, envs.first)
+    with pytest.raises(
+        errors.UserError, match="only from the actions that act returned"
+    ):
+        agent.observe(envs.step(1 - action))
+    with pytest.raises(errors.UserError, match="Call reset"):
+        make_env(toys.Cue).step(action)

@@ -341,3 +341,22 @@ def test_an_update_too_far_off_is_not_waited_for(clock):
     (warning,) = tfagents_lite.check([], bindings).warnings
     assert "Learning is untried" in warning
     assert clock.now < 500  # The update is nearly 2,000 s away.
+
+
+def test_a_misnamed_mask_and_risky_layers_are_warned_of():
+    class Risky(Idle):
+        def __init__(self, task):
+            super().__init__(task)
+            self.parts["mine"] += [
+                keras.layers.BatchNormalization(),
+                keras.layers.Flatten(data_format="channels_first"),
+            ]
+
+    space = spaces.Dict(legal=spaces.MultiBinary(2), bits=spaces.MultiBinary(2))
+    found = check_env(
+        lambda: toys.Anything(observation_space=space), **{"Runner.agent": Risky}
+    )
+    mask, norm, layout = found.warnings
+    assert "'legal' looks like an action mask" in mask
+    assert "batch normalisation" in norm
+    assert "channels first" in layout

@@ -155,8 +155,12 @@ def test_an_offline_agents_steps_are_none(tmp_path):
     [
         (lambda run: run.set("Runner.seed", 1), "It can change: DQNAgent.batch_size"),
         (lambda run: run.set("PPOAgent.learning_rate", 1), "cannot change PPOAgent"),
-        (lambda run: run.set("DQNAgent.gamma", 0.5), "gamma cannot change"),
+        (
+            lambda run: run.set("DQNAgent.gamma", 0.5),
+            "'gamma' is not a setting that can",
+        ),
         (lambda run: run.set("Runner.log_period", -1), "Runner.log_period must be"),
+        (lambda run: run.log("epsilon", 1), "the run logs 'epsilon' itself"),
         (lambda run: run.log("step", 1), "a name of its own"),
         (lambda run: run.log("mine", [1, 2]), "one number for 'mine'"),
     ],
@@ -183,3 +187,16 @@ def test_state_that_would_not_come_back_is_refused_at_the_start(
 
     with pytest.raises(UserError, match=rf"Keeper.state\(\).*{message}"):
         train(tmp_path, Keeper())
+
+
+def test_a_misnamed_hook_and_state_with_no_restore_are_warned_of(caplog):
+    class Mine(Callback):
+        def on_episode_end(self, episode):
+            pass
+
+        def state(self):
+            return {}
+
+    Callbacks([Mine])
+    assert "on_episode_end is not a hook" in caplog.text
+    assert "Mine needs both state and restore" in caplog.text

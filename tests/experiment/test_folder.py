@@ -307,3 +307,32 @@ def test_asking_for_fewer_steps_than_a_run_has_changes_nothing(
     assert train(tmp_path, *bindings, steps=10) == reached
     assert f"at step {reached} already" in caplog.text
     assert contents(tmp_path) == before
+
+
+def test_logs_that_an_older_checkpoint_winds_back_are_kept(tmp_path):
+    run = tmp_path / "run"
+    train(run, steps=10)
+    backup = shutil.copytree(run / "checkpoints", tmp_path / "backup")
+    train(run)
+    whole = (run / "episodes.csv").read_text()
+    assert (
+        tfagents_lite.evaluate(run, checkpoint=backup / "step-000000000010")["step"]
+        == 10
+    )
+    shutil.rmtree(run / "checkpoints")
+    backup.rename(run / "checkpoints")
+    train(run, steps=20)
+    assert len(rows(run)) == 6
+    assert (run / "episodes.edited-1.csv").read_text() == whole
+
+
+def test_another_seeds_checkpoint_is_refused(tmp_path):
+    train(tmp_path / "ours", steps=10)
+    train(tmp_path / "theirs", "Runner.seed = 1", steps=10)
+    shutil.copytree(
+        tmp_path / "theirs/checkpoints",
+        tmp_path / "ours/checkpoints",
+        dirs_exist_ok=True,
+    )
+    with pytest.raises(UserError, match="from a run with seed 1"):
+        train(tmp_path / "ours")

@@ -32,7 +32,7 @@ _FLAGS: dict[str, tuple[Callable[..., Any], str]] = {
     "episodes": (flags.DEFINE_integer, "How many episodes to play."),
     "checkpoint": (
         flags.DEFINE_string,
-        "Which weights: last (default), best or a step.",
+        "Which weights: last (default), best, a step, or the path of a copy.",
     ),
     "video": (
         flags.DEFINE_string,

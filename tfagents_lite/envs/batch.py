@@ -46,6 +46,7 @@ class EnvBatch:
         self.spec = spec
         self.num_envs = num_envs
         self._mask = ActionMask(spec) if spec.has_action_mask else None
+        self._steps = -1  # Until they are reset or restored.
         self._clip_rewards = clip_rewards
         self._terminal_on_life_loss = terminal_on_life_loss
 
@@ -59,6 +60,8 @@ class EnvBatch:
         self._lengths = np.zeros(self.num_envs, np.int64)
 
     def step(self, action: specs.Nest) -> specs.Step:
+        if self._steps < 0:
+            raise errors.UserError("Call reset(seed) before the first step.")
         self._steps += self.num_envs
         try:
             outcome = self.outcome = self.backend.step(action)

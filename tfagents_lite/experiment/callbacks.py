@@ -69,6 +69,7 @@ class Callbacks:
                 raise errors.UserError(
                     f"Runner.callbacks: {callback!r} is not a Callback."
                 )
+            _warn_of_unused_methods(callback)
         self.stop_requested = False
         self.hooks: dict[str, list[Callable[..., Any]]] = {
             name: [getattr(c, name) for c in callbacks if _overrides(c, name)]
@@ -95,10 +96,15 @@ class Callbacks:
                 self.stop_requested = True
 
     def state(self) -> dict[str, Any]:
-        states = {name: callback.state() for name, callback in self._stateful.items()}
-        for name, state in states.items():
-            archive.check_storable(f"{name.rpartition('/')[0]}.state()", state)
-        return states
+        self.check_state()
+        return {name: callback.state() for name, callback in self._stateful.items()}
+
+    def check_state(self) -> None:
+        """Refuses state that cannot be saved, before a checkpoint is lost to it."""
+        for callback in self._stateful.values():
+            archive.check_storable(
+                f"{type(callback).__name__}.state()", callback.state()
+            )
 
     def restore(self, saved: dict[str, Any]) -> None:
         for name, state in saved.items():
@@ -110,6 +116,20 @@ class Callbacks:
                     "not have. The next checkpoint will not hold it.",
                     name.rpartition("/")[0],
                 )
+
+
+def _warn_of_unused_methods(callback: Any) -> None:
+    kind = type(callback).__name__
+    for name in dir(type(callback)):
+        if name.startswith("on_") and name not in _HOOKS:
+            hint = errors.suggestion(name, _HOOKS)
+            _log.warning(
+                "%s.%s is not a hook, and the run never calls it.%s", kind, name, hint
+            )
+    if _overrides(callback, "state") != _overrides(callback, "restore"):
+        _log.warning(
+            "%s needs both state and restore, or checkpoints keep nothing of it.", kind
+        )
 
 
 def _overrides(callback: Any, name: str) -> bool:

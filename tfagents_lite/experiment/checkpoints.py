@@ -29,8 +29,13 @@ def saved_steps(base_dir: Path) -> list[Path]:
 
 
 def read_weights(base_dir: Path, checkpoint: str | int) -> dict[str, Any]:
-    """Returns the weights file that 'last', 'best' or a step names. It changes nothing."""
+    """Returns the weights file that 'last', 'best', a step or a path names. It changes nothing."""
     layout = Layout(base_dir)
+    if checkpoint not in ("last", "best") and not str(checkpoint).isdecimal():
+        for place in (Path(), layout.checkpoints):
+            path = place / Path(str(checkpoint)).expanduser()
+            if path.exists():
+                return _read_weights_file(path / WEIGHTS if path.is_dir() else path)
     if checkpoint == "best":
         if not layout.best.exists():
             raise errors.UserError(
@@ -51,10 +56,17 @@ def read_weights(base_dir: Path, checkpoint: str | int) -> dict[str, Any]:
         return archive.load(oldest)
     if not (str(checkpoint).isdecimal() and int(checkpoint) in by_step):
         raise errors.UserError(
-            f"{base_dir} has no checkpoint '{checkpoint}'. Give last, best, or one of the "
+            f"{base_dir} has no checkpoint '{checkpoint}'. Give last, best, a path, or one of the "
             f"steps {sorted(by_step)}."
         )
     return archive.load(by_step[int(checkpoint)])
+
+
+def _read_weights_file(path: Path) -> dict[str, Any]:
+    saved = archive.load(path)
+    if not {"step", "spec", "parts"} <= saved.keys():
+        raise errors.UserError(f"{path} is not a run's weights file.")
+    return saved
 
 
 class Checkpointer:

@@ -119,11 +119,14 @@ class RunFolder:
                 "device": device_name(),
             },
         }
-        earlier = self.read() if self._record.exists() else {"starts": []}
+        earlier: dict[str, Any] = (
+            self.read() if self._record.exists() else {"starts": []}
+        )
         record = {
             "format": archive.FORMAT_VERSION,
             "settings": settings,
             "checkpointed": step > 0,
+            "last_checkpoint": earlier.get("last_checkpoint", 0),
             "starts": [*earlier["starts"], start],
         }
         with self._layout.writing():
@@ -132,14 +135,16 @@ class RunFolder:
             self._write_record(record)
             archive.write_atomically(self.config, config.encode())
 
-    def note_checkpoint(self) -> None:
-        """Records that the run has saved, so that it never starts from nothing again."""
-        if not self._record.exists():
-            return
-        record = self.read()
-        if not record.get("checkpointed"):
+    def note_checkpoint(self, step: int) -> None:
+        """Records that the run has saved, so that no start erases its results unawares."""
+        if self._record.exists():
+            record = self.read() | {"checkpointed": True, "last_checkpoint": step}
             with self._layout.writing():
-                self._write_record(record | {"checkpointed": True})
+                self._write_record(record)
+
+    def last_checkpoint(self) -> int:
+        """Returns the step of the last checkpoint that was written, even if it is gone."""
+        return self.read().get("last_checkpoint", 0) if self._record.exists() else 0
 
     def _write_record(self, record: dict[str, Any]) -> None:
         archive.write_atomically(self._record, json.dumps(record, indent=2).encode())

@@ -22,7 +22,6 @@ _COLUMNS = {
     "metrics": ("step", "seconds", "steps_per_second", "episodes", "mean_return"),
     "evaluations": ("step",),
 }
-OWN_COLUMNS = _COLUMNS["metrics"]
 _TAG_PREFIXES = {"metrics": "train", "evaluations": "eval"}
 _RECENT_EPISODES = 100
 
@@ -55,12 +54,12 @@ class Reporter:
         self._last_row_step = step
         self._last_row_seconds = state["seconds"]
 
-    def start(self, progress: Progress) -> None:
+    def start(self, progress: Progress, keep_later_rows: bool = False) -> None:
         """Winds the logs on disk back to the checkpoint, or to nothing."""
         self._progress = progress
         self._origin = time.monotonic() - self._last_row_seconds
         for table in self._tables.values():
-            table.start()
+            table.start(keep_later_rows)
         self._events = EventFile(self._layout)
         for name, prefix in _TAG_PREFIXES.items():
             self._events.write(prefix, self._tables[name].rows())
@@ -85,7 +84,10 @@ class Reporter:
             self._progress.note_return(statistics.fmean(self._recent_returns))
             self._write("episodes", "on_episode", row)
 
-    def note_metrics(self, step: int, metrics: dict[str, float]) -> None:
+    def note_metrics(
+        self, step: int, metrics: dict[str, float], logged: dict[str, float]
+    ) -> None:
+        """Writes a row of the agent's `metrics`, and of what callbacks have `logged`."""
         seconds = self._seconds()
         speed = (step - self._last_row_step) / (seconds - self._last_row_seconds)
         self._last_row_step = step
@@ -99,6 +101,11 @@ class Reporter:
         if self._recent_returns:
             row["mean_return"] = statistics.fmean(self._recent_returns)
         row |= metrics | self._take_info_means()
+        if taken := logged.keys() & {*row, *_COLUMNS["metrics"]}:
+            raise errors.UserError(
+                f"run.log needs a name of its own: the run logs '{taken.pop()}' itself."
+            )
+        row |= logged
         self._write("metrics", "on_metrics", row)
         self._progress.note_metrics(row)
 

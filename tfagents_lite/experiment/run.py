@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from tfagents_lite import errors, schedules
+from tfagents_lite.agents.averages import Averages
 from tfagents_lite.agents.base import Agent
 from tfagents_lite.agents.overrides import Overrides
-from tfagents_lite.experiment import metrics
 
 _RUNNER_COUNTS = (
     "checkpoint_period",
@@ -43,6 +43,7 @@ class Run:
             binding = "PrioritizedSampler.importance_exponent"
             self._others[binding] = (sampler, schedules.check)
         self._overrides = Overrides()
+        self._logged = Averages()
 
     @property
     def step(self) -> int:
@@ -62,15 +63,18 @@ class Run:
 
     def log(self, name: str, value: float) -> None:
         """Adds to a column of `metrics.csv`. A row holds the mean since the last row."""
-        if not isinstance(name, str) or name in metrics.OWN_COLUMNS:
-            raise errors.UserError(f"run.log needs a name of its own, not {name!r}.")
+        if not isinstance(name, str):
+            raise errors.UserError(f"run.log needs text for a name, not {name!r}.")
         try:
             number = float(value)
         except (TypeError, ValueError):
             raise errors.UserError(
                 f"run.log needs one number for '{name}', not {value!r}."
             ) from None
-        self.agent.record({name: number})
+        self._logged.add({name: number})
+
+    def take_logged(self) -> dict[str, float]:
+        return self._logged.take()
 
     def set(self, binding: str, value: Any) -> None:
         """Changes a setting, such as 'DQNAgent.learning_rate'. The change survives a resume."""
@@ -90,14 +94,18 @@ class Run:
         setattr(holder, name, value)
 
     def state(self) -> dict[str, Any]:
-        """Returns the changes that are not the agent's: it saves its own."""
-        return self._overrides.state()
+        """The agent saves the changes to its own settings."""
+        return {"overrides": self._overrides.state(), "logged": self._logged.sums}
 
     def restore(self, state: dict[str, Any]) -> None:
+        self._logged.sums = state["logged"]
+
         def current(binding: str) -> Any:
             return getattr(self._others[binding][0], binding.rpartition(".")[2])
 
-        for binding, value in self._overrides.to_restore(state, current).items():
+        for binding, value in self._overrides.to_restore(
+            state["overrides"], current
+        ).items():
             self.set(binding, value)
 
 

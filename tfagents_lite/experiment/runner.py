@@ -186,10 +186,12 @@ class Runner:
             self._done |= state["done"]
             self._saved_step = checkpoint.step
             self._saved_envs = state["envs"]
+            self._check_is_ours(checkpoint)
             if not self.is_complete():
                 self._reporter.restore(checkpoint.step, state["reporter"])
-                self._run.restore(state.get("overrides", {}))
-                self._callbacks.restore(state.get("callbacks", {}))
+            if not self.is_complete() and "run" in state:  # Format 1 has neither.
+                self._run.restore(state["run"])
+                self._callbacks.restore(state["callbacks"])
         return self._saved_step
 
     def is_complete(self) -> bool:
@@ -210,8 +212,10 @@ class Runner:
         )
         progress = Progress(agent.steps, self.steps, self._time_left)
         with contextlib.closing(progress), StopSignals() as self._signals:
-            self._reporter.start(progress)
-            self._callbacks.state()  # So that state which cannot be saved is refused now.
+            # Rows beyond a later checkpoint are results, and not the leftovers of a kill.
+            wound_back = self._saved_step < self._folder.last_checkpoint()
+            self._reporter.start(progress, keep_later_rows=wound_back)
+            self._callbacks.check_state()
             self._callbacks.call("on_start", self._run)
             while self._do_chores():
                 self._step()
@@ -225,6 +229,15 @@ class Runner:
 
     def close(self) -> None:
         self._cleanup.close()
+
+    def _check_is_ours(self, checkpoint: checkpoints.Checkpoint) -> None:
+        envs = checkpoint.runner_state["envs"]
+        if envs and envs["seed"] != self.seed:
+            raise errors.UserError(
+                f"The checkpoint of step {checkpoint.step} is from a run with seed "
+                f"{envs['seed']}, and this run's is {self.seed}. Move it away; "
+                "Runner.warm_start starts a new run from another's weights."
+            )
 
     def _max_step(self) -> int:
         """Returns the furthest that a run of `steps` can get."""
@@ -270,7 +283,10 @@ class Runner:
             return bool(schedules.multiples(period, last, step))
 
         if due(self.log_period, done["log"]):
-            self._reporter.note_metrics(step, self._agent.metrics())
+            self._reporter.note_metrics(
+                step, self._agent.metrics(), self._run.take_logged()
+            )
+            self._callbacks.check_state()
             done["log"] = step
         if due(self.eval_period, done["evaluate"]) and self._evaluate():
             done["evaluate"] = step
@@ -299,12 +315,12 @@ class Runner:
             "done": self._done,
             "envs": self.envs.state() if self.envs else None,
             "reporter": self._reporter.state(),
-            "overrides": self._run.state(),
+            "run": self._run.state(),
             "callbacks": self._callbacks.state(),
         }
         with self._signals.saving():
             self._checkpointer.save(state)
-            self._folder.note_checkpoint()
+            self._folder.note_checkpoint(self._agent.steps)
         self._saved_step = self._agent.steps
 
     def _evaluate(self) -> bool:

@@ -52,10 +52,14 @@ class Table:
             _log.warning("%s has lost %d of its %d rows.", self._path, lost, size)
         self._set_rows(rows[:size])
 
-    def start(self) -> None:
+    def start(self, keep_later_rows: bool = False) -> None:
         """Winds the file back to the rows that were loaded."""
         with self._layout.writing():
-            if self.size:
+            if keep_later_rows and self._read_file() not in (b"", self._text):
+                self._keep_copy(
+                    "goes on beyond the checkpoint that the run resumes from"
+                )
+            elif self.size:
                 self._keep_edits()
             self._rewrite()
 
@@ -98,15 +102,14 @@ class Table:
     def _keep_edits(self) -> None:
         """Copies the file, unless it differs from our text only in where it ends."""
         theirs = self._read_file()
-        if self._text.startswith(theirs) or theirs.startswith(self._text):
-            return
+        if not (self._text.startswith(theirs) or theirs.startswith(self._text)):
+            self._keep_copy("was changed by another program")
+
+    def _keep_copy(self, reason: str) -> None:
         copy = self._layout.new_edited_table(self._name)
-        archive.write_atomically(copy, theirs)
+        archive.write_atomically(copy, self._read_file())
         _log.warning(
-            "%s was changed by another program. The run's rows are written again, and "
-            "the changed file is kept as %s.",
-            self._path,
-            copy.name,
+            "%s %s. That version is kept as %s.", self._path, reason, copy.name
         )
 
     def _rewrite(self) -> None:

@@ -1,8 +1,10 @@
 """Warns of what usually stops learning."""
 
 import dataclasses
+import re
 from collections.abc import Iterator
 
+import keras
 import numpy as np
 
 from tfagents_lite import specs
@@ -11,6 +13,7 @@ from tfagents_lite.commands.check import networks
 from tfagents_lite.commands.check.probing import Probe, Repeatability
 from tfagents_lite.commands.check.timing import Estimate
 from tfagents_lite.config import settings
+from tfagents_lite.envs import masks
 from tfagents_lite.experiment.runner import Runner
 from tfagents_lite.networks.preprocessing import preprocess
 
@@ -39,12 +42,14 @@ def about_run(runner: Runner, agent: Agent, probe: Probe | None) -> Iterator[str
             yield _SEED_WARNINGS[probe.repeatability]
         yield from _bounds(probe)
         yield from _unused_mask(probe)
+        yield from _misnamed_mask(probe.spec)
         yield from _observation_scale(probe)
         yield from _endless_episodes(runner, probe)
     if probe and not agent.offline:
         yield from _reward_scale(probe)
         yield from _support(agent, probe)
     yield from _small_image(agent)
+    yield from _risky_layers(agent)
     yield from _no_update(runner, agent)
 
 
@@ -74,6 +79,34 @@ def _unused_mask(probe: Probe) -> Iterator[str]:
         yield (
             "The environment's info has an action_mask, which agents do not read there. "
             "Bind make_env.wrappers = [@ActionMaskFromInfo]."
+        )
+
+
+def _misnamed_mask(spec: specs.EnvSpec) -> Iterator[str]:
+    choices = masks.count_choices(specs.nest_of(spec.action_space))
+    if spec.has_action_mask or not choices:
+        return
+    for key, leaf in specs.children(spec.observation_space).items():
+        if re.search("mask|legal|valid", str(key).lower()) and leaf.shape == (choices,):
+            yield (
+                f"The observation's '{key}' looks like an action mask, but agents obey only "
+                f"one that is named '{specs.ACTION_MASK}'."
+            )
+
+
+def _risky_layers(agent: Agent) -> Iterator[str]:
+    layers = list(networks.all_layers(agent))
+    has_batch_norm = any(isinstance(x, keras.layers.BatchNormalization) for x in layers)
+    if has_batch_norm and not agent.offline:
+        yield (
+            "The network has batch normalisation. Updates use a batch's statistics, while "
+            "acting and targets use the running ones, which often makes values diverge. "
+            "LayerNormalization is safer."
+        )
+    if any(getattr(x, "data_format", None) == "channels_first" for x in layers):
+        yield (
+            "A layer of the network reads channels first, perhaps by your keras.json, but "
+            "images arrive as [B, H, W, C]. Give it data_format='channels_last'."
         )
 
 

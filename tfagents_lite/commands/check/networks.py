@@ -32,14 +32,18 @@ def describe(agent: Agent) -> dict[str, Network]:
     return networks
 
 
-def convolutions(agent: Agent) -> Iterator[Convolution]:
+def all_layers(agent: Agent) -> Iterator[keras.Layer]:
     for layers in agent.parts.values():
         for layer in layers:
-            for sublayer in layer._flatten_layers():
-                shape = _built_for(sublayer)
-                if isinstance(sublayer, keras.layers.Conv2D) and shape:
-                    _, height, width, _ = sublayer.compute_output_shape(shape)
-                    yield Convolution(sublayer.name, (height, width))
+            yield from layer._flatten_layers()
+
+
+def convolutions(agent: Agent) -> Iterator[Convolution]:
+    for layer in all_layers(agent):
+        shape = _built_for(layer)
+        if isinstance(layer, keras.layers.Conv2D) and shape:
+            _, height, width, _ = layer.compute_output_shape(shape)
+            yield Convolution(layer.name, (height, width))
 
 
 def _input_shape(layers: Sequence[keras.Layer]) -> Any:
