@@ -22,6 +22,23 @@ def test_layer_norm_spans_height_width_and_channels_together():
     )
 
 
+def test_layer_norms_written_out_gradient_is_the_automatic_one():
+    layer = NormalizedReLU("norm")
+    inputs, direction = tf.random.stateless_normal([2, 3, 2, 5], (0, 0))
+    layer.build(inputs.shape)
+    layer.gain.assign(np.linspace(-1, 2, 10))
+    layer.offset.assign(np.linspace(0.5, -0.5, 10))
+    sources = [inputs, layer.gain.value, layer.offset.value]
+    results = []
+    for training in (True, False):
+        with tf.GradientTape() as tape:
+            tape.watch(inputs)
+            outputs = layer(inputs, training=training)
+        results.append([outputs, *tape.gradient(outputs, sources, direction)])
+    for written, automatic in zip(*results):
+        np.testing.assert_allclose(written, automatic, atol=1e-5)
+
+
 @pytest.mark.parametrize(
     ("ending", "expected"),
     [

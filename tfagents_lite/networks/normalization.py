@@ -1,5 +1,6 @@
 """Layers that normalise activations or weights."""
 
+import functools
 import math
 from typing import Any
 
@@ -25,12 +26,57 @@ class NormalizedReLU(keras.layers.Layer):
         self.gain = self.add_weight((size,), "ones", name="gain")
         self.offset = self.add_weight((size,), "zeros", name="offset")
 
-    def call(self, inputs: tf.Tensor) -> tf.Tensor:
+    def call(self, inputs: tf.Tensor, training: bool = False) -> tf.Tensor:
         flat = tf.reshape(inputs, [-1, self.gain.shape[0]])
-        centered = flat - tf.reduce_mean(flat, axis=1, keepdims=True)
-        variance = tf.reduce_mean(tf.square(centered), axis=1, keepdims=True)
-        outputs = centered * tf.math.rsqrt(variance + 1e-5) * self.gain + self.offset
-        return tf.reshape(tf.nn.relu(outputs), [-1, *inputs.shape[1:]])
+        gain = tf.convert_to_tensor(self.gain)
+        offset = tf.convert_to_tensor(self.offset)
+        if training:
+            outputs = _normalized_relu(flat, gain, offset)
+        else:  # An export then holds only plain operations.
+            outputs = _scaled_relu(*_center(flat), gain, offset)
+        return tf.reshape(outputs, [-1, *inputs.shape[1:]])
+
+
+def _center(inputs: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    """Returns the rows [B, N] less their means, and 1 over their deviations [B, 1]."""
+    centered = inputs - tf.reduce_mean(inputs, axis=1, keepdims=True)
+    variance = tf.reduce_mean(tf.square(centered), axis=1, keepdims=True)
+    return centered, tf.math.rsqrt(variance + 1e-5)
+
+
+def _scaled_relu(
+    centered: tf.Tensor, scale: tf.Tensor, gain: tf.Tensor, offset: tf.Tensor
+) -> tf.Tensor:
+    return tf.nn.relu(centered * scale * gain + offset)
+
+
+_fused = functools.partial(tf.function, jit_compile=True, autograph=False)
+
+
+@tf.custom_gradient
+def _normalized_relu(inputs: tf.Tensor, gain: tf.Tensor, offset: tf.Tensor) -> Any:
+    """Writes the gradient out, and lets XLA fuse its elementwise parts.
+
+    On a CPU, the automatic gradient costs about as much as the convolution before it.
+    """
+    centered, scale = _center(inputs)
+    outputs = _fused(_scaled_relu)(centered, scale, gain, offset)
+
+    def gradients(upstream: tf.Tensor) -> tuple[tf.Tensor, ...]:
+        active = tf.raw_ops.ReluGrad(gradients=upstream, features=outputs)
+        product = active * centered
+        shares = gain[:, None] / inputs.shape[1]
+        through_mean = active @ shares
+        through_variance = (product @ shares) * tf.square(scale)
+
+        @_fused
+        def of_inputs() -> tf.Tensor:
+            return (active * gain - through_mean - centered * through_variance) * scale
+
+        of_gain = tf.matmul(scale, product, transpose_a=True)[0]
+        return of_inputs(), of_gain, tf.reduce_sum(active, axis=0)
+
+    return outputs, gradients
 
 
 def min_max(features: tf.Tensor) -> tf.Tensor:
