@@ -176,4 +176,7 @@ def make_q_networks(
         (make_encoder(), make_core() if make_core else None, value.head(make_head))
         for _ in range(count)
     ]
-    return [QNetwork(spec, value, *each, **options) for each in layers]
+    return [
+        QNetwork(spec, value, encoder, core, head, **options)
+        for encoder, core, head in layers
+    ]

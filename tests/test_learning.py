@@ -25,6 +25,7 @@ def trained(folder, preset, bindings=None, **options):
         ("dqn_cartpole", 475),
         ("rainbow_cartpole", 475),
         ("ppo_cartpole", 475),
+        ("pqn_cartpole", 475),
         ("ppo_lstm_cartpole", 450),
         ("ppo_pendulum", -250),
         ("sac_pendulum", -200),
@@ -34,6 +35,11 @@ def trained(folder, preset, bindings=None, **options):
 def test_four_seeds_of_five_reach_the_mark(preset, mark, tmp_path):
     scores = [trained(tmp_path / str(seed), preset, seed=seed) for seed in range(5)]
     assert sorted(scores)[1] >= mark
+
+
+def test_r2d2_balances_without_velocities_on_most_seeds(tmp_path):
+    scores = [trained(tmp_path / str(s), "r2d2_cartpole", seed=s) for s in range(5)]
+    assert sorted(scores)[2] >= 400
 
 
 def test_imitation_on_pendulum(tmp_path):

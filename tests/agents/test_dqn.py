@@ -238,10 +238,11 @@ def test_settings_combine_and_each_graph_is_traced_once(value, bits):
         assert trace.concrete.inputs[0].dtype == tf.uint8
 
 
+ELSEWHERE = ("bbf", "bc", "btr", "ppo", "pqn", "r2d2", "spr")
 ATARI_PRESETS = [
     name
     for name in presets.summaries()
-    if "atari" in name and name[:2] not in ("pp", "bc")
+    if "atari" in name and not name.startswith(ELSEWHERE)
 ]
 
 

@@ -221,8 +221,9 @@ def test_ppo_closes_a_lost_episode_in_its_partial_rollout(tmp_path):
     rollout = archive.load(checkpoints.saved_steps(tmp_path / "run")[0] / "state.npz")[
         "agent"
     ]["rollout"]
-    first, terminated, truncated = (
-        array[:, 0].tolist() for array in rollout["arrays"][2:5]
+    first, terminated, truncated, last_value = (
+        rollout["columns"][name][0][:, 0].tolist()
+        for name in ("first", "terminated", "truncated", "last_value")
     )
     assert (first, truncated) == ([1, 0, 0, 0, 0, 1], [0, 0, 0, 0, 1, 0])
-    assert not any(terminated) and rollout["arrays"][-2][4].all()
+    assert not any(terminated) and last_value[4]

@@ -11,6 +11,7 @@ import gin
 from gin.config_parser import Location
 
 from tfagents_lite import errors
+from tfagents_lite.agents import arguments
 
 Key = tuple[str, str, str]  # Scope, selector and argument.
 
@@ -106,13 +107,15 @@ def located() -> Iterator[None]:
         innermost = traceback.extract_tb(error.__traceback__)[-1]
         missing = re.search(r"missing \d+ required .*?: (.*)", str(error))
         called = re.search(r"In call to configurable '([\w.]+)'", str(error))
-        if not (innermost.filename == gin.config.__file__ and missing and called):
+        # The call came from gin, or from the wrapper that checks an agent's arguments.
+        by_gin = innermost.filename in (gin.config.__file__, arguments.__file__)
+        if not (by_gin and missing and called):
             raise
         raise _lacks_arguments(called[1], missing[1]) from error
 
 
-def _lacks_arguments(name: str, arguments: str) -> errors.UserError:
-    problem = f"{name} was called without {arguments}."
+def _lacks_arguments(name: str, missing: str) -> errors.UserError:
+    problem = f"{name} was called without {missing}."
     if _refers_to(gin.config._CONFIG, name, with_parentheses=True):
         problem += (
             f" @{name}() calls it at once. Where a class is needed, write @{name} "
