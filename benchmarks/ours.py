@@ -13,7 +13,6 @@ from workloads import WORKLOADS, Stopwatch
 
 import tfagents_lite
 from tfagents_lite import agents, replay
-from tfagents_lite.agents import off_policy
 from tfagents_lite.envs.batch import EnvBatch
 
 SECONDS = collections.Counter()
@@ -51,13 +50,16 @@ class Timer(tfagents_lite.Callback):
 
 
 def main(name, *options):
-    workload = WORKLOADS[name]
     clock(EnvBatch, "step", "environment")
-    for agent in (off_policy.OffPolicyAgent, agents.PPOAgent):
+    for agent in (agents.DQNAgent, agents.SACAgent, agents.PPOAgent):
         clock(agent, "act", "acting")
         clock(agent, "observe", "update")
     for method in ("add", "sample", "set_priorities"):
         clock(replay.ReplayBuffer, method, "replay")
+    run(WORKLOADS[name], *options)
+
+
+def run(workload, *options):
     bindings = [
         "Runner.eval_episodes = 0",
         f"Runner.log_period = {math.gcd(workload.warm_up, workload.timed)}",

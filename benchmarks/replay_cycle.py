@@ -5,6 +5,7 @@ Usage: python replay_cycle.py ours|compatible|dopamine|cpprb [CAPACITY]
 """
 
 import importlib
+import itertools
 import sys
 
 import numpy as np
@@ -76,20 +77,30 @@ BUFFERS = {
 }
 
 
+def filled(name, capacity):
+    """Fills a buffer, and returns a function that times `CYCLES` cycles on it."""
+    add, learn = BUFFERS[name](capacity)
+    clock = itertools.count()
+
+    def add_frames(count):
+        for t in itertools.islice(clock, count):
+            add(t, t % EPISODE == EPISODE - 1)
+
+    def time_cycles():
+        learn()
+        watch = Stopwatch()
+        watch.start(0)
+        for _ in range(CYCLES):
+            add_frames(4)
+            learn()
+        watch.stop(CYCLES)
+
+    add_frames(capacity)
+    return time_cycles
+
+
 def main(name, capacity="20000"):
-    (add, learn), filled, watch = (
-        BUFFERS[name](int(capacity)),
-        int(capacity),
-        Stopwatch(),
-    )
-    for t in range(filled + 4 * CYCLES):
-        if t == filled:
-            learn()
-            watch.start(0)
-        add(t, t % EPISODE == EPISODE - 1)
-        if t >= filled and t % 4 == 3:
-            learn()
-    watch.stop(CYCLES)
+    filled(name, int(capacity))()
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""What format 1 stored must open whole in every later release. Never remake these files."""
+"""What a release stored must open whole in every later release. Never remake these files."""
 
 import json
 import shutil
@@ -8,26 +8,51 @@ import pytest
 import tensorflow as tf
 import toys
 from gymnasium import spaces
-from support import TESTS, rows
+from support import SMALL, TESTS, build, rows
 
 import tfagents_lite
 from tfagents_lite import specs
+from tfagents_lite.agents import DQNAgent
 from tfagents_lite.demonstrations import dataset
 from tfagents_lite.experiment import checkpoints
 
 STORED = TESTS / "fixtures/format_1"
 
 
-@pytest.mark.parametrize("name", ["dqn", "ppo", "sac", "td3", "bc"])
+class Slower(tfagents_lite.Callback):
+    """Format 2's DQN run holds its count, and the batch size that it sets once."""
+
+    count = 0
+
+    def on_step(self, run, step):
+        self.count += 1
+        run.set("DQNAgent.learning_rate", 0.1 / self.count)
+        if self.count == 2:
+            run.set("DQNAgent.batch_size", 2)
+
+    def state(self):
+        return {"count": self.count}
+
+    def restore(self, state):
+        self.count = state["count"]
+
+
+@pytest.mark.parametrize(
+    "run",
+    [f"format_1/{name}" for name in ("dqn", "ppo", "sac", "td3", "bc")]
+    + [f"format_2/{name}" for name in ("dqn", "r2d2", "pqn", "ppo", "sac", "bc")],
+)
 def test_a_stored_run_resumes_as_it_did_when_it_was_stored(
-    name, tmp_path, caplog, monkeypatch
+    run, tmp_path, caplog, monkeypatch
 ):
-    monkeypatch.chdir(STORED)  # Where the clone's dataset is.
-    folder = shutil.copytree(STORED / name, tmp_path / name)
-    assert tfagents_lite.train(folder, steps=40) == 40
+    monkeypatch.chdir(STORED)  # Where the clones' dataset is.
+    stored = TESTS / "fixtures" / run
+    folder = shutil.copytree(stored, tmp_path / "run")
+    callbacks = [Slower()] if run == "format_2/dqn" else None
+    assert tfagents_lite.train(folder, steps=40, callbacks=callbacks) == 40
     assert "from step 22," in caplog.text
     assert "WARNING" not in caplog.text
-    expected = json.loads((STORED / "expected.json").read_text())[name]
+    expected = json.loads((stored.parent / "expected.json").read_text())[stored.name]
     parts = checkpoints.read_weights(folder, "last")["parts"]
     weights = np.concatenate(
         [w["value"].ravel() for part in parts.values() for w in part]
@@ -36,6 +61,20 @@ def test_a_stored_run_resumes_as_it_did_when_it_was_stored(
     assert [float(row["return"]) for row in rows(folder)] == pytest.approx(
         expected["returns"], abs=1e-3
     )
+
+
+def make_saved_agent():
+    return build(
+        DQNAgent, toys.Cue, network=SMALL, hidden_sizes=[], min_replay_history=4
+    )
+
+
+def test_a_saved_agent_loads():
+    agent, _ = make_saved_agent()
+    agent.load(TESTS / "fixtures/format_2/agent")
+    expected = json.loads((TESTS / "fixtures/format_2/expected.json").read_text())
+    np.testing.assert_allclose(agent.q_values(np.eye(3)), expected["agent"], atol=1e-5)
+    assert (agent.steps, len(agent.replay), agent.learning_rate) == (12, 12, 0.25)
 
 
 def test_a_stored_dataset_and_export_open():
