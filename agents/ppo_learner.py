@@ -79,7 +79,8 @@ class PPOLearner:
         only = self._network.parts["value"] if value_only else None
         # Advantages are normalised over the whole minibatch, however it is split.
         advantages = tf.gather(data.advantage, minibatch)
-        shift, scale = 0.0, 1.0
+        shift = 0.0
+        scale = 1.0
         if self._normalize_advantages and advantages.shape.num_elements() > 1:
             shift = tf.reduce_mean(advantages)
             scale = tf.math.reduce_std(advantages) + 1e-8

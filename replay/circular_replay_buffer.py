@@ -63,14 +63,14 @@ class OutOfGraphReplayBuffer:
                 f"There is not enough capacity ({replay_capacity}) to cover update_horizon "
                 f"({update_horizon}) and stack_size ({stack_size})."
             )
-        self._stack_size, self._replay_capacity = stack_size, replay_capacity
-        self._batch_size, self._update_horizon, self._gamma = (
-            batch_size,
-            update_horizon,
-            gamma,
-        )
+        self._stack_size = stack_size
+        self._replay_capacity = replay_capacity
+        self._batch_size = batch_size
+        self._update_horizon = update_horizon
+        self._gamma = gamma
         self._max_sample_attempts = max_sample_attempts
-        self._checkpoint_duration, self._keep_every = checkpoint_duration, keep_every
+        self._checkpoint_duration = checkpoint_duration
+        self._keep_every = keep_every
         self._elements = [
             ReplayElement("observation", observation_shape, observation_dtype),
             ReplayElement("action", action_shape, action_dtype),
@@ -198,7 +198,8 @@ class OutOfGraphReplayBuffer:
 
     def sample_index_batch(self, batch_size: int) -> list[int]:
         """Returns valid indices, drawn with replacement."""
-        indices, failures = self._draw(batch_size, stratified=True), 0
+        indices = self._draw(batch_size, stratified=True)
+        failures = 0
         while (invalid := np.flatnonzero(~self._valid(indices))).size:
             failures += invalid.size
             if failures >= self._max_sample_attempts:
@@ -218,7 +219,8 @@ class OutOfGraphReplayBuffer:
             self.sample_index_batch(size) if indices is None else indices, np.int64
         )
         _require(len(rows) == size, f"Got {len(rows)} indices for a batch of {size}.")
-        store, ahead = self._store, self._around(rows, 0, self._update_horizon)
+        store = self._store
+        ahead = self._around(rows, 0, self._update_horizon)
         ends = store["terminal"][ahead] != 0
         included = np.cumsum(ends, axis=1) == ends  # Up to and with the first terminal.
         following = (rows + included.sum(axis=1)) % self._replay_capacity
@@ -272,7 +274,8 @@ class OutOfGraphReplayBuffer:
         index = self.cursor()
         for name, column in self._store.items():
             column[index] = row[name]
-        self._is_padding[index], self._timed_out[index] = is_padding, False
+        self._is_padding[index] = is_padding
+        self._timed_out[index] = False
         self.episode_end_indices.discard(index)
         self.add_count += 1
         return index
@@ -290,7 +293,9 @@ class OutOfGraphReplayBuffer:
         return self._store[name][rows] if name in self._store else np.zeros(shape)
 
     def _valid(self, rows: np.ndarray) -> np.ndarray:
-        stack, horizon, cursor = self._stack_size, self._update_horizon, self.cursor()
+        stack = self._stack_size
+        horizon = self._update_horizon
+        cursor = self.cursor()
         invalid = (rows - cursor + horizon) % self._replay_capacity < stack + horizon
         if not self.is_full():
             invalid |= (rows >= cursor - horizon) | (rows < stack - 1)
@@ -299,7 +304,8 @@ class OutOfGraphReplayBuffer:
 
     def _draw(self, count: int, stratified: bool) -> np.ndarray:
         oldest = self.cursor() - self._replay_capacity if self.is_full() else 0
-        low, high = oldest + self._stack_size - 1, self.cursor() - self._update_horizon
+        low = oldest + self._stack_size - 1
+        high = self.cursor() - self._update_horizon
         if high <= low:
             raise RuntimeError(
                 f"Cannot sample a batch with fewer than stack size ({self._stack_size}) + "

@@ -82,3 +82,17 @@ def test_radam_takes_five_steps_of_momentum_and_then_rectified_ones():
     rho = 1999 - 2 * 6 * 0.999**6 / (1 - 0.999**6)  # 5.994.
     factor = ((rho - 4) * (rho - 2) * 1999 / (1995 * 1997 * rho)) ** 0.5  # 0.0258.
     assert six - five == pytest.approx(-0.1 * factor * 2 / 4**0.5, rel=1e-3)
+
+
+@pytest.mark.parametrize("inside_the_tape", [False, True])
+def test_a_regulariser_is_added_once_to_a_loss_of_any_shape(inside_the_tape):
+    layer = keras.Layer()
+    weight = layer.add_weight((), "ones", regularizer=keras.regularizers.L2(1.0))
+    optimizer = LayerOptimizer(keras.optimizers.SGD, [layer])
+    with tf.GradientTape() as tape:
+        loss = weight * tf.ones(3)
+        if inside_the_tape:
+            norm = optimizer.minimize(tape, loss, 0.0)
+    if not inside_the_tape:
+        norm = optimizer.minimize(tape, loss, 0.0)
+    assert norm == 3 + 2

@@ -344,11 +344,14 @@ def _space_to_json(space: Any) -> dict[str, Any]:
     if isinstance(space, spaces.MultiBinary):
         return {"MultiBinary": {"n": np.asarray(space.n).tolist()}}
     if isinstance(space, spaces.Box):
-        kind, names = "Box", ("low", "high")
+        kind = "Box"
+        names = ("low", "high")
     elif isinstance(space, spaces.Discrete):
-        kind, names = "Discrete", ("n", "start")
+        kind = "Discrete"
+        names = ("n", "start")
     else:
-        kind, names = "MultiDiscrete", ("nvec", "start")
+        kind = "MultiDiscrete"
+        names = ("nvec", "start")
     arguments = {name: np.asarray(getattr(space, name)) for name in names}
     return {kind: {**arguments, "dtype": str(space.dtype)}}
 

@@ -16,6 +16,7 @@ PASSED_BY_THE_AGENT = {
     "CenteredRMSprop.learning_rate",
     "FusedAdam.learning_rate",
     "NoisyDense.name",
+    "RAdam.learning_rate",
     *(f"ReplayBuffer.{name}" for name in "num_envs update_horizon gamma".split()),
     *(f"ReplayBuffer.{name}" for name in "sampler seed".split()),
 }

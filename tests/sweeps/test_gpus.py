@@ -34,7 +34,7 @@ def start_trainer(monkeypatch):
     monkeypatch.setattr(cli, "main", asked.train)
     _, variables = job._train.call_args.args
     with mock.patch.dict(os.environ, variables), mock.patch("threading.Thread"):
-        runpy.run_module("tfagents_lite.commands.tethered", run_name="__main__")
+        runpy.run_module("tfagents_lite.commands.sweep_trainer", run_name="__main__")
     return asked.mock_calls
 
 

@@ -175,18 +175,18 @@ def changes(saved: dict[str, str], adjustable: Collection[str]) -> list[str]:
     Args:
         adjustable: The agent's arguments that may change.
     """
-    now = in_use()
+    current = in_use()
     bound = _bound()
-    owners = [{name.rpartition(".")[0] for name in side} for side in (saved, now)]
+    owners = [{name.rpartition(".")[0] for name in side} for side in (saved, current)]
     safe: list[str] = []
     unsafe: list[str] = []
-    for name in sorted(saved.keys() | now.keys()):
+    for name in sorted(saved.keys() | current.keys()):
         owner, _, argument = name.rpartition(".")
         # A setting that a later release adds is no change, and a part that comes or goes
         # shows in the binding that names it.
         is_new = name not in saved and name not in bound
         if (
-            saved.get(name) == now.get(name)
+            saved.get(name) == current.get(name)
             or is_new
             or not all(owner in o for o in owners)
         ):
@@ -197,7 +197,7 @@ def changes(saved: dict[str, str], adjustable: Collection[str]) -> list[str]:
             allowed = argument in adjustable or name.rpartition("/")[2].startswith(
                 _ADJUSTABLE
             )
-        line = f"{name}: {saved.get(name, 'the default')} -> {now.get(name, 'the default')}"
+        line = f"{name}: {saved.get(name, 'the default')} -> {current.get(name, 'the default')}"
         (safe if allowed else unsafe).append(line)
     if unsafe:
         raise errors.UserError(

@@ -73,7 +73,8 @@ class Core(keras.layers.Layer):
 class LSTMCore(Core):
     """The LSTM of OpenAI baselines: memory is c then h, with no forget-gate offset."""
 
-    gates, vectors = 4, 2
+    gates = 4
+    vectors = 2
 
     def __init__(self, units: int = 128) -> None:
         super().__init__(units, "lstm")
@@ -94,7 +95,8 @@ class LSTMCore(Core):
 class LayerNormLSTMCore(Core):
     """Baselines' `lnlstm`: norms on both products, and on c just before the output."""
 
-    gates, vectors = 4, 2
+    gates = 4
+    vectors = 2
 
     def __init__(self, units: int = 128) -> None:
         super().__init__(units, "layer_norm_lstm")
@@ -139,7 +141,8 @@ class LayerNormLSTMCore(Core):
 class GRUCore(Core):
     """A GRU whose reset gate applies after the recurrent product, as in cuDNN."""
 
-    gates, vectors = 3, 1
+    gates = 3
+    vectors = 1
 
     def __init__(self, units: int = 128) -> None:
         super().__init__(units, "gru")

@@ -1,5 +1,6 @@
 """Where a loss becomes an update of some layers' weights."""
 
+import contextlib
 from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 from unittest import mock
@@ -62,13 +63,16 @@ class LayerOptimizer:
         """Returns `loss` plus the layers' own losses, and the gradients of that sum.
 
         Args:
-            tape: The closed tape that `loss` was computed under.
+            tape: The tape that `loss` was computed under.
             only: The layers to train, if not all.
         """
-        with tape:
+        with contextlib.ExitStack() as stack:
+            with contextlib.suppress(ValueError):  # The caller's tape is still open.
+                stack.enter_context(tape)
             for layer in only or self.layers:
                 for own_loss in layer.losses:
-                    loss += tf.cast(tf.reduce_sum(own_loss), loss.dtype)
+                    own_loss = tf.cast(tf.reduce_sum(own_loss), loss.dtype)
+                    loss = tf.reduce_sum(loss) + own_loss
         sources = [variable.value for variable in self.trained(only)]
         gradients = tape.gradient(loss, sources, unconnected_gradients="zero")
         return loss, [tf.convert_to_tensor(gradient) for gradient in gradients]

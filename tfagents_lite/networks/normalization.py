@@ -23,18 +23,19 @@ class NormalizedReLU(keras.layers.Layer):
 
     def build(self, input_shape: Any) -> None:
         size = math.prod(input_shape[1:])
-        self.gain = self.add_weight((size,), "ones", name="gain")
-        self.offset = self.add_weight((size,), "zeros", name="offset")
+        self.gain = self.add_weight((size,), "ones", autocast=False, name="gain")
+        self.offset = self.add_weight((size,), "zeros", autocast=False, name="offset")
 
     def call(self, inputs: tf.Tensor, training: bool = False) -> tf.Tensor:
-        flat = tf.reshape(inputs, [-1, self.gain.shape[0]])
+        # In float32 even under mixed precision: XLA's bfloat16 is unreliable on a CPU.
+        flat = tf.reshape(tf.cast(inputs, tf.float32), [-1, self.gain.shape[0]])
         gain = tf.convert_to_tensor(self.gain)
         offset = tf.convert_to_tensor(self.offset)
         if training:
             outputs = _normalized_relu(flat, gain, offset)
         else:  # An export then holds only plain operations.
             outputs = _scaled_relu(*_center(flat), gain, offset)
-        return tf.reshape(outputs, [-1, *inputs.shape[1:]])
+        return tf.cast(tf.reshape(outputs, [-1, *inputs.shape[1:]]), inputs.dtype)
 
 
 def _center(inputs: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
@@ -58,6 +59,7 @@ def _normalized_relu(inputs: tf.Tensor, gain: tf.Tensor, offset: tf.Tensor) -> A
     """Writes the gradient out, and lets XLA fuse its elementwise parts.
 
     On a CPU, the automatic gradient costs about as much as the convolution before it.
+    docs/performance.md has the gain.
     """
     centered, scale = _center(inputs)
     outputs = _fused(_scaled_relu)(centered, scale, gain, offset)

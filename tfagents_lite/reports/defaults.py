@@ -66,6 +66,8 @@ DEFAULTS: dict[str, Any] = {
     "PPOAgent.auxiliary_losses": [],
     "PPOAgent.network": "@DefaultEncoder",
     "PPOAgent.optimizer": "@FusedAdam",
+    "PQNAgent.network": "@normalized_encoder",
+    "PQNAgent.optimizer": "@RAdam",
     "PrioritizedSampler.importance_exponent": 0.5,
     "PrioritizedSampler.priority_exponent": 0.5,
     "QuantileValue.kappa": 1.0,

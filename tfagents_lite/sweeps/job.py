@@ -87,7 +87,12 @@ def _train(job: Job, variables: dict[str, str]) -> int:
             pass
     with job.log.open("ab") as log:
         child = subprocess.Popen(
-            [sys.executable, "-m", "tfagents_lite.commands.tethered", *job.arguments],
+            [
+                sys.executable,
+                "-m",
+                "tfagents_lite.commands.sweep_trainer",
+                *job.arguments,
+            ],
             stdin=subprocess.PIPE,
             stdout=log,
             stderr=log,

@@ -21,7 +21,8 @@ class Progress:
     """A bar of all runs' steps on a terminal, and plain lines in a log."""
 
     def __init__(self, jobs: Sequence[Job]) -> None:
-        self._open, self._count = set(jobs), len(jobs)
+        self._open = set(jobs)
+        self._count = len(jobs)
         self._total = sum(job.steps for job in jobs)
         self._next_line = time.monotonic() + _SECONDS_BETWEEN_LINES
         self._bar = tqdm.tqdm(

@@ -86,6 +86,8 @@ class _Trial:
         schedule = agent.update_schedule
         schedule.min_replay_history = 2**62  # No update may fall into the measurement.
         seconds = _seconds_per_call(self._step)
+        while agent.replay is not None and not len(agent.replay):
+            self._step()  # A sequence can be drawn only once it is whole.
         schedule.min_replay_history = agent.steps
         return seconds / (self._envs.num_envs if self._envs else 1)
 

@@ -6,10 +6,13 @@ That happens however its parent ends, so a lost worker leaves no trainer behind.
 import os
 import signal
 import threading
+import time
 
 from tfagents_lite import startup
 from tfagents_lite.commands.cli import main
 from tfagents_lite.sweeps import gpus
+
+_SAVE_SECONDS = 120
 
 
 def limit_gpu_memory() -> None:
@@ -31,6 +34,8 @@ def limit_gpu_memory() -> None:
 def _stop_with_parent() -> None:
     os.read(0, 1)
     os.kill(os.getpid(), signal.SIGTERM)
+    time.sleep(_SAVE_SECONDS)
+    os.kill(os.getpid(), signal.SIGTERM)  # It hangs, and a second signal ends it.
 
 
 if __name__ == "__main__":
