@@ -10,6 +10,7 @@ import tensorflow as tf
 
 from tfagents_lite import errors, schedules, specs
 from tfagents_lite.agents import arguments
+from tfagents_lite.agents import dqn_arguments as checks
 from tfagents_lite.agents.actor import Decision
 from tfagents_lite.agents.auxiliary import AuxiliaryFactory, AuxiliaryLosses
 from tfagents_lite.agents.base import Choice, Mode
@@ -25,11 +26,14 @@ from tfagents_lite.agents.values import ScalarValue, Use, Value
 from tfagents_lite.networks import encoders, weights
 from tfagents_lite.networks.names import Parts
 from tfagents_lite.networks.policies import CoreFactory
-from tfagents_lite.networks.preprocessing import is_image
 from tfagents_lite.networks.q_heads import QHead
 from tfagents_lite.networks.targets import TargetNetworks
 from tfagents_lite.optimizers import FusedAdam, OptimizerFactory
 from tfagents_lite.replay import ReplayBuffer
+
+_SEQUENCE_LENGTH = 40
+_EPSILON_TRAIN = 0.01
+_EPSILON_DECAY_PERIOD = 250_000
 
 
 class _Networks(NamedTuple):
@@ -91,6 +95,7 @@ class DQNAgent(OffPolicyAgent):
     adjustable = OffPolicyAgent.adjustable | {
         "epsilon_decay_period",
         "epsilon_eval",
+        "epsilon_schedule",
         "epsilon_train",
     }
     evaluation_mode = Mode.SAMPLE
@@ -117,7 +122,7 @@ class DQNAgent(OffPolicyAgent):
         rescale_values: bool = False,
         resets: PeriodicResets | None = None,
         act_with_target: bool = False,
-        sequence_length: int = 40,
+        sequence_length: int = _SEQUENCE_LENGTH,
         sequence_period: int | None = None,
         burn_in: int = 0,
         reads_previous: bool = False,
@@ -133,9 +138,9 @@ class DQNAgent(OffPolicyAgent):
         replay_capacity: int = 1_000_000,
         batch_size: int = 32,
         replay: Callable[..., ReplayBuffer] = ReplayBuffer,
-        epsilon_train: float = 0.01,
+        epsilon_train: float = _EPSILON_TRAIN,
         epsilon_eval: float = 0.001,
-        epsilon_decay_period: int = 250_000,
+        epsilon_decay_period: int = _EPSILON_DECAY_PERIOD,
         epsilon_schedule: schedules.Schedule | None = None,
         epsilon_spread: float = 0.0,
         optimizer: OptimizerFactory = FusedAdam,
@@ -155,13 +160,33 @@ class DQNAgent(OffPolicyAgent):
         spec = task.spec
         num_actions = count_actions("DQNAgent", spec)
         if augmentation:
-            _check_has_image(spec)
-        _check_core(core, reads_previous, burn_in, auxiliary_losses, replay)
-        self.value = _make_value(value)
+            checks.check_has_image(spec)
+        if core:
+            checks.refuse_unused(
+                "with a core, which learns from sequences",
+                auxiliary_losses=auxiliary_losses,
+                replay=replay is not ReplayBuffer,
+            )
+        else:
+            checks.refuse_unused(
+                "without a core, such as @LSTMCore",
+                reads_previous=reads_previous,
+                burn_in=burn_in,
+                sequence_length=sequence_length != _SEQUENCE_LENGTH,
+                sequence_period=sequence_period,
+            )
+        if epsilon_schedule is not None:
+            checks.refuse_unused(
+                "with an epsilon_schedule, which replaces it",
+                epsilon_train=epsilon_train != _EPSILON_TRAIN,
+                epsilon_decay_period=epsilon_decay_period != _EPSILON_DECAY_PERIOD,
+            )
+        self.value = checks.make_value(value)
         self.epsilon_eval = epsilon_eval
         self._noisy = noisy
-        self._epsilon = EpsilonDecay(epsilon_train, epsilon_decay_period)
-        self._epsilon_schedule = epsilon_schedule
+        self._epsilon = EpsilonDecay(
+            epsilon_train, epsilon_decay_period, epsilon_schedule
+        )
         self._epsilon_spread = epsilon_spread
         self._resets = resets
         self._last_reset = 0
@@ -275,15 +300,13 @@ class DQNAgent(OffPolicyAgent):
             raise errors.UserError(
                 "q_values is for an agent with no core: this one's values depend on its memory."
             )
-        return self._q_values(_as_stacks(self.spec, observation))
+        return self._q_values(checks.as_stacks(self.spec, observation))
 
     def epsilon(self) -> float:
+        if self._noisy and self._epsilon.epsilon_schedule is None:
+            return 0.0
         steps = self.steps - self.update_schedule.min_replay_history
-        if self._epsilon_schedule is None:
-            return 0.0 if self._noisy else self._epsilon.after(steps)
-        if steps < 0:
-            return 1.0
-        return schedules.value_at(self._epsilon_schedule, steps, self.task.total_steps)
+        return self._epsilon.after(steps, self.task.total_steps)
 
     def act(self, observation: specs.Nest, first: np.ndarray) -> specs.Nest:
         actor = self.actor
@@ -348,50 +371,3 @@ class DQNAgent(OffPolicyAgent):
     def _parts_with_settings(self) -> tuple[list[Any], list[Any]]:
         on_host, in_graph = super()._parts_with_settings()
         return [*on_host, self._epsilon], in_graph
-
-
-def _check_core(
-    core: CoreFactory | None,
-    reads_previous: bool,
-    burn_in: int,
-    auxiliary_losses: Sequence[AuxiliaryFactory],
-    replay: Callable[..., ReplayBuffer],
-) -> None:
-    if not core and (reads_previous or burn_in):
-        raise errors.UserError(
-            "reads_previous and burn_in need a core, such as @LSTMCore."
-        )
-    if core and (auxiliary_losses or replay is not ReplayBuffer):
-        raise errors.UserError(
-            "With a core, DQNAgent learns from sequences, and so takes neither "
-            "auxiliary_losses nor another replay class."
-        )
-
-
-def _check_has_image(spec: specs.EnvSpec) -> None:
-    if not any(map(is_image, specs.leaves(specs.nest_of(spec.observation_space)))):
-        raise errors.UserError(
-            f"augmentation needs an image, and {spec.observation_space} has none."
-        )
-
-
-def _make_value(factory: Callable[[], Value]) -> Value:
-    value = factory()
-    if not isinstance(value, Value):
-        raise errors.UserError(f"DQNAgent.value must make a Value, not {value!r}.")
-    return value
-
-
-def _as_stacks(spec: specs.EnvSpec, observation: specs.Nest) -> specs.Nest:
-    """Returns a batch of stacked observations in the space's dtypes, or refuses it."""
-
-    def conform(blank: np.ndarray, rows: Any) -> np.ndarray:
-        array = np.asarray(rows, blank.dtype)
-        if not array.ndim or array.shape[1:] != blank.shape:
-            raise errors.UserError(
-                f"Expected a batch of observations, each of shape {blank.shape}, but got "
-                f"an array of shape {array.shape}."
-            )
-        return array
-
-    return specs.map_nest(conform, spec.blank_stack(), observation)

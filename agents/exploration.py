@@ -4,16 +4,24 @@ import dataclasses
 
 import numpy as np
 
+from tfagents_lite import schedules
+
 
 @dataclasses.dataclass
 class EpsilonDecay:
-    """Epsilon falls in a line, from 1 to `epsilon_train`."""
+    """Epsilon falls in a line from 1 to `epsilon_train`, unless it has a schedule."""
 
     epsilon_train: float
     epsilon_decay_period: int
+    epsilon_schedule: schedules.Schedule | None = None
 
-    def after(self, steps: int) -> float:
-        progress = min(max(steps / self.epsilon_decay_period, 0.0), 1.0)
+    def after(self, steps: int, total_steps: int = 1) -> float:
+        """`steps` count from the end of the warm-up, before which epsilon is 1."""
+        if steps < 0:
+            return 1.0
+        if self.epsilon_schedule is not None:
+            return schedules.value_at(self.epsilon_schedule, steps, total_steps)
+        progress = min(steps / self.epsilon_decay_period, 1.0)
         return 1.0 + progress * (self.epsilon_train - 1.0)
 
 

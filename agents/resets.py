@@ -73,7 +73,11 @@ class PeriodicResets:
 
     def shrunk_weights(self, parts: Parts) -> set[str]:
         """Returns their names, or refuses a layer that `parts` lacks."""
-        return set(choose(parts, self.shrunk)) if self.shrunk else set()
+        trained = {name: layers for name, layers in parts.items() if name != "target"}
+        try:
+            return set(choose(trained, self.shrunk)) if self.shrunk else set()
+        except errors.UserError as error:
+            raise errors.UserError(f"PeriodicResets.shrunk: {error}") from None
 
     def apply(self, parts: Parts, fresh: Parts) -> None:
         """Both have the parts 'q', 'target' and 'auxiliary'."""

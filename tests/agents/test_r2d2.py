@@ -25,7 +25,6 @@ QUICK = {
     "min_replay_history": 64,
     "update_period": 8,
     "target_update_period": 160,
-    "epsilon_decay_period": 500,
     "learning_rate": 0.01,
 }
 
@@ -128,7 +127,10 @@ def test_only_a_core_recalls_a_cue_over_30_steps(has_core, tmp_path):
         "LSTMCore.units": 32,
     }
     if not has_core:
-        bindings |= {"DQNAgent.core": None}
+        bindings |= {
+            "DQNAgent.core": None,
+            "DQNAgent.sequence_length": 40,
+        }  # The default.
         del bindings["LSTMCore.units"]
     tfagents_lite.train(
         tmp_path, "r2d2_cartpole", bindings, env=GAP_OF_30, steps=48_000
@@ -266,9 +268,16 @@ def test_evaluation_load_and_export_all_read_the_last_action_and_reward(tmp_path
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
-        ({"core": None, "burn_in": 1}, "need a core"),
+        ({"core": None, "burn_in": 1}, "cannot be used without a core"),
         ({"sequence_period": 5}, r"sequence_period \(5\) must be at most"),
-        ({"auxiliary_losses": [agents.SelfPrediction]}, "neither auxiliary_losses"),
+        (
+            {"auxiliary_losses": [agents.SelfPrediction]},
+            "auxiliary_losses cannot be used with",
+        ),
+        (
+            {"epsilon_schedule": 0.4, "epsilon_decay_period": 5},
+            "epsilon_decay_period cannot be used with an epsilon_sch",
+        ),
         ({"munchausen": agents.Munchausen}, "with parentheses"),
     ],
 )

@@ -276,5 +276,5 @@ def _check_image(name: str, inputs: specs.Nest, min_side: int) -> None:
         raise errors.UserError(
             f"{name} needs one image, at least {max(min_side, 8)} pixels a side, but the "
             f"observation has shape {shapes}. Use a preset for this kind of environment, or "
-            "bind the agent's network to @DefaultEncoder."
+            "bind the agent's network to @DefaultEncoder or, for a small image, to @ImpalaCNN or @MLP."
         )
