@@ -22,7 +22,11 @@ class Mode(enum.Enum):
 
 
 class Choice(NamedTuple):
-    """What a policy returns for a batch."""
+    """What a policy returns for a batch.
+
+    Outside training, `extras` may be a dict of 'q_values', 'probabilities' and 'value'.
+    A loaded or exported policy gives those beside the action.
+    """
 
     action: specs.Nest  # In the environment's own space.
     memory: tf.Tensor  # [B, memory_size], for the next step.

@@ -162,7 +162,8 @@ class BCAgent(Agent):
     ) -> Choice:
         distribution, output = self.network(observation, first[None], memory)
         raw = pick(distribution, rng, mode)
-        return Choice(self.network.codec.decode(raw), output.memory)
+        extras = {"probabilities": distribution.probabilities()}
+        return Choice(self.network.codec.decode(raw), output.memory, extras)
 
     def prepare(self) -> None:
         super().prepare()

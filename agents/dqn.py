@@ -289,7 +289,9 @@ class DQNAgent(OffPolicyAgent):
         action = network.to_action(network.best_action(q, observation))
         if self.memory_feedback:  # The reward is not known yet.
             memory = network.remember(memory, action, tf.zeros_like(q[:, 0]))
-        return Choice(action, memory)
+        if mode is Mode.TRAIN:
+            return Choice(action, memory)
+        return Choice(action, memory, network.answers(q, observation))
 
     def q_values(self, observation: specs.Nest) -> np.ndarray:
         """Returns each action's value [B, A], with no noise and no mask.

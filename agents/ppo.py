@@ -193,10 +193,14 @@ class PPOAgent(OnPolicyAgent):
     ) -> Choice:
         output = self.network(observation, first[None], memory)
         raw = pick(output.distribution, rng, mode)
-        extras = None
         if mode is Mode.TRAIN:
             log_prob = output.distribution.log_prob(raw)
             extras = {"action": raw, "log_prob": log_prob, "value": output.value}
+        else:
+            extras = {
+                "probabilities": output.distribution.probabilities(),
+                "value": output.value,
+            }
         return Choice(self.network.policy.codec.decode(raw), output.memory, extras)
 
     def warm_start(self, saved: Mapping[str, Any]) -> list[str]:

@@ -187,7 +187,7 @@ class PQNAgent(OnPolicyAgent):
         q, memory = self.network.step(observation, first, memory, None)
         action = self.network.to_action(self.network.best_action(q, observation))
         if mode is not Mode.TRAIN:
-            return Choice(action, memory)
+            return Choice(action, memory, self.network.answers(q, observation))
         return Choice(action, memory, {"value": self._best_value(q, observation)})
 
     def act(self, observation: specs.Nest, first: np.ndarray) -> specs.Nest:

@@ -142,6 +142,14 @@ class QNetwork:
         """Returns the best legal actions [B], counted from 0."""
         return tf.argmax(self.legal_only(q, observation), axis=1, output_type=tf.int32)
 
+    def best_value(self, q: tf.Tensor, observation: specs.Nest) -> tf.Tensor:
+        """Returns the values [B] of the best legal actions."""
+        return tf.reduce_max(self.legal_only(q, observation), axis=1)
+
+    def answers(self, q: tf.Tensor, observation: specs.Nest) -> dict[str, tf.Tensor]:
+        """Returns the extras of a `Choice` outside training."""
+        return {"q_values": q, "value": self.best_value(q, observation)}
+
     def to_action(self, index: tf.Tensor) -> specs.Nest:
         """Returns the environment's actions for indices [B] that count from 0."""
         return self.codec.decode(tf.cast(index, tf.float32)[:, None])

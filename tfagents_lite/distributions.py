@@ -36,10 +36,10 @@ class ActionCodec:
     """
 
     def __init__(self, space: spaces.Space) -> None:
-        self._nest = specs.nest_of(space)
+        self.nest = specs.nest_of(space)
         self.parts: list[tuple[Any, slice]] = []
         self.size = self.num_logits = self.num_continuous = self.num_choices = 0
-        for leaf in specs.leaves(self._nest):
+        for leaf in specs.leaves(self.nest):
             _check_reachable(leaf)
             size = math.prod(leaf.shape)
             self.parts.append((leaf, slice(self.size, self.size + size)))
@@ -61,7 +61,7 @@ class ActionCodec:
             else:
                 value = tf.cast(value, tf.int64) + _start(leaf)
             leaves.append(tf.cast(value, leaf.dtype))
-        return specs.from_leaves(self._nest, leaves)
+        return specs.from_leaves(self.nest, leaves)
 
     def encode(self, action: specs.Nest) -> tf.Tensor:
         """Returns raw [B, size] for a batch of the environment's actions."""
@@ -127,6 +127,9 @@ class Categorical:
         gumbel = -tf.math.log(-tf.math.log(uniform))
         return tf.cast(tf.argmax(self._log_p + gumbel, axis=1), tf.float32)[:, None]
 
+    def probabilities(self) -> tf.Tensor:
+        return tf.exp(self._log_p)
+
     def log_prob(self, raw: tf.Tensor) -> tf.Tensor:
         chosen = tf.one_hot(tf.cast(raw[:, 0], tf.int32), self._log_p.shape[1])
         return tf.reduce_sum(chosen * self._log_p, axis=1)
@@ -148,6 +151,9 @@ class Bernoulli:
     def sample(self, rng: tf.random.Generator) -> tf.Tensor:
         uniform = rng.uniform(tf.shape(self._logits))
         return tf.cast(uniform < tf.sigmoid(self._logits), tf.float32)
+
+    def probabilities(self) -> tf.Tensor:
+        return tf.sigmoid(self._logits)
 
     def log_prob(self, raw: tf.Tensor) -> tf.Tensor:
         return tf.reduce_sum(raw * self._logits - tf.nn.softplus(self._logits), axis=1)
@@ -203,18 +209,37 @@ class ActionDistribution:
         log_std: tf.Tensor | None,
         mask: tf.Tensor | None,
     ) -> None:
-        self._factors: list[Categorical | Bernoulli | Gaussian] = []
+        self._codec = codec
+        self._by_leaf: list[list[Any]] = []
         next_logits = _Reader(logits)
         next_log_std = _Reader(log_std)
         next_mask = _Reader(mask)
         for leaf, part in codec.parts:
             size = part.stop - part.start
+            factors: list[Any] = []
             if isinstance(leaf, spaces.Box):
-                self._factors.append(Gaussian(next_logits(size), next_log_std(size)))
+                factors.append(Gaussian(next_logits(size), next_log_std(size)))
             elif isinstance(leaf, spaces.MultiBinary):
-                self._factors.append(Bernoulli(next_logits(size)))
+                factors.append(Bernoulli(next_logits(size)))
             for n in specs.choices(leaf):
-                self._factors.append(Categorical(masked(next_logits(n), next_mask(n))))
+                factors.append(Categorical(masked(next_logits(n), next_mask(n))))
+            self._by_leaf.append(factors)
+        self._factors = [factor for factors in self._by_leaf for factor in factors]
+
+    def probabilities(self) -> specs.Nest:
+        """Returns, in the action space's structure, the chance of each choice or bit.
+
+        A leaf has them end to end: [B, choices]. A Box has None, as has a space of only those.
+        """
+        leaves = [
+            None
+            if isinstance(factors[0], Gaussian)
+            else tf.concat([factor.probabilities() for factor in factors], axis=1)
+            for factors in self._by_leaf
+        ]
+        if all(leaf is None for leaf in leaves):
+            return None
+        return specs.from_leaves(self._codec.nest, leaves)
 
     def mode(self) -> tf.Tensor:
         return tf.concat([factor.mode() for factor in self._factors], axis=1)

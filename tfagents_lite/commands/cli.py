@@ -43,6 +43,7 @@ _FLAGS: dict[str, tuple[Callable[..., Any], str]] = {
         flags.DEFINE_string,
         "For export, a new folder; for report, an .html file.",
     ),
+    "format": (flags.DEFINE_string, "savedmodel (default), litert or onnx."),
     "reference": (
         flags.DEFINE_string,
         "Dopamine's results: a folder, an address, or 'dopamine' to download them.",
@@ -106,7 +107,10 @@ _COMMANDS = {
         f"episodes env seed {_READS}",
     ),
     "export": _Command(
-        "export", "Write the policy as a SavedModel.", "base_dir out", _READS
+        "export",
+        "Write the policy as a SavedModel, for LiteRT or for ONNX.",
+        "base_dir out",
+        f"format {_READS}",
     ),
     "sweep": _Command(
         "sweep",
