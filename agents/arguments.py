@@ -88,6 +88,7 @@ RULES: dict[str, Rule] = {
     "epsilon_eval": _fraction,
     "epsilon_schedule": _or_none(_or_schedule(_fraction, 0, 1)),
     "epsilon_spread": _non_negative,
+    "epsilon_start": _or_none(_fraction),
     "epsilon_train": _fraction,
     "gae_lambda": _fraction,
     "gamma": _or_schedule(_fraction, 0, 1),

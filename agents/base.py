@@ -14,7 +14,7 @@ import numpy as np
 import tensorflow as tf
 
 from tfagents_lite import errors, schedules, specs
-from tfagents_lite.agents import arguments, resets, saving
+from tfagents_lite.agents import arguments, encoder_transfer, resets, saving, scaling
 from tfagents_lite.agents.actor import Actor, Choice, Feedback, Mode
 from tfagents_lite.agents.auxiliary import AuxiliaryLosses
 from tfagents_lite.agents.averages import Averages, check_finite
@@ -202,7 +202,8 @@ class Agent(abc.ABC):
                 0 and 1 is shrink-and-perturb (arXiv:1910.08475).
         """
         errors.check_numbers(0, 1, keep=keep)
-        chosen = resets.choose(self.parts, names)
+        networks = {k: v for k, v in self.parts.items() if k not in scaling.PARTS}
+        chosen = resets.choose(networks, names)
         with weights.seeded(int(self.host_rng.integers(2**62))):
             fresh = self._fresh_parts()
         resets.perturb(chosen, fresh, self._target_pairs(), keep)
@@ -223,6 +224,10 @@ class Agent(abc.ABC):
         """Loads another run's weights. Returns the parts that it lacks, which stay fresh."""
         weights.restore(self.parts, saved)
         return []
+
+    def warm_start_encoder(self, saved: Mapping[str, Any]) -> None:
+        """Loads only the encoder of another run's weights. All else stays fresh."""
+        encoder_transfer.load(self.parts, saved)
 
     def state(self) -> dict[str, Any]:
         """Returns all that resuming needs, but for the weights of `parts` and the replay."""

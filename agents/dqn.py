@@ -21,6 +21,7 @@ from tfagents_lite.agents.q_network import QNetwork, count_actions, make_q_netwo
 from tfagents_lite.agents.recurrent_dqn_learner import RecurrentDQNLearner
 from tfagents_lite.agents.replay_experience import ReplayExperience, SequenceLayout
 from tfagents_lite.agents.resets import PeriodicResets
+from tfagents_lite.agents.scaling import Scaling
 from tfagents_lite.agents.schedule import UpdateSchedule
 from tfagents_lite.agents.values import ScalarValue, Use, Value
 from tfagents_lite.networks import encoders, weights
@@ -85,9 +86,12 @@ class DQNAgent(OffPolicyAgent):
         replay_scheme: 'uniform', or 'prioritized' (see `PrioritizedSampler`).
         priority: A step's 'loss', or its absolute 'td_error'.
         replay: Makes the replay; it is given the arguments of `ReplayBuffer`.
-        epsilon_train: Where epsilon ends, after falling from 1 over `epsilon_decay_period`.
+        epsilon_start: Epsilon in the warm-up; by default 1, or `epsilon_train` after a warm start.
+        epsilon_train: Where epsilon ends, after falling from there over `epsilon_decay_period`.
         epsilon_schedule: By the steps since the warm-up, in place of that, even if `noisy`.
         epsilon_spread: The last environment's epsilon is the first's to the power of 1 + this.
+        normalize_observations: By the running mean and deviation of each vector's elements.
+        normalize_rewards: By their running size. `q_values` are still in the task's units.
         jit_compile: Whether XLA compiles the update.
         jit_compile_actor: Whether XLA compiles acting.
     """
@@ -96,6 +100,7 @@ class DQNAgent(OffPolicyAgent):
         "epsilon_decay_period",
         "epsilon_eval",
         "epsilon_schedule",
+        "epsilon_start",
         "epsilon_train",
     }
     evaluation_mode = Mode.SAMPLE
@@ -138,11 +143,14 @@ class DQNAgent(OffPolicyAgent):
         replay_capacity: int = 1_000_000,
         batch_size: int = 32,
         replay: Callable[..., ReplayBuffer] = ReplayBuffer,
+        epsilon_start: float | None = None,
         epsilon_train: float = _EPSILON_TRAIN,
         epsilon_eval: float = 0.001,
         epsilon_decay_period: int = _EPSILON_DECAY_PERIOD,
         epsilon_schedule: schedules.Schedule | None = None,
         epsilon_spread: float = 0.0,
+        normalize_observations: bool = False,
+        normalize_rewards: bool = False,
         optimizer: OptimizerFactory = FusedAdam,
         learning_rate: schedules.Schedule = 6.25e-5,
         max_grad_norm: float | None = None,
@@ -181,11 +189,17 @@ class DQNAgent(OffPolicyAgent):
                 epsilon_train=epsilon_train != _EPSILON_TRAIN,
                 epsilon_decay_period=epsilon_decay_period != _EPSILON_DECAY_PERIOD,
             )
+        elif noisy:
+            checks.refuse_unused(
+                "with noisy layers, which explore in its place",
+                epsilon_start=epsilon_start,
+            )
+        self.scaling = Scaling(spec, normalize_observations, normalize_rewards)
         self.value = checks.make_value(value)
         self.epsilon_eval = epsilon_eval
         self._noisy = noisy
         self._epsilon = EpsilonDecay(
-            epsilon_train, epsilon_decay_period, epsilon_schedule
+            epsilon_train, epsilon_decay_period, epsilon_schedule, epsilon_start
         )
         self._epsilon_spread = epsilon_spread
         self._resets = resets
@@ -213,6 +227,7 @@ class DQNAgent(OffPolicyAgent):
                 rescaled=rescale_values,
                 renormalize=renormalize_features,
                 reads_previous=reads_previous,
+                scaling=self.scaling,
             )
             auxiliary = AuxiliaryLosses(
                 auxiliary_losses,
@@ -230,7 +245,7 @@ class DQNAgent(OffPolicyAgent):
         if resets:
             resets.shrunk_weights(self._networks.parts)  # Refuses a wrong name now.
         self.network = target if act_with_target else online
-        self.parts = {"q": online.layers}
+        self.parts = {"q": online.layers, **self.scaling.parts}
         if act_with_target:  # Then the weights file must hold it.
             self.parts["target"] = target.layers
         else:
@@ -308,7 +323,7 @@ class DQNAgent(OffPolicyAgent):
         if self._noisy and self._epsilon.epsilon_schedule is None:
             return 0.0
         steps = self.steps - self.update_schedule.min_replay_history
-        return self._epsilon.after(steps, self.task.total_steps)
+        return self._epsilon.after(steps, self.task.total_steps, self._warm_started)
 
     def act(self, observation: specs.Nest, first: np.ndarray) -> specs.Nest:
         actor = self.actor
@@ -336,7 +351,7 @@ class DQNAgent(OffPolicyAgent):
     def warm_start(self, saved: Mapping[str, Any]) -> list[str]:
         """Both networks start as the one that acted."""
         acted = saved.get("target", saved.get("q", []))
-        return super().warm_start(dict.fromkeys(self.parts, acted))
+        return super().warm_start({**saved, "q": acted, "target": acted})
 
     def state(self) -> dict[str, Any]:
         return {**super().state(), "last_reset": self._last_reset}
@@ -365,7 +380,8 @@ class DQNAgent(OffPolicyAgent):
         return steps // schedule.update_period * schedule.updates_per_period
 
     def _q_values_in_graph(self, observation: specs.Nest) -> tf.Tensor:
-        return self.network(self.network.preprocess(observation), Use.ACT, None).q
+        q = self.network(self.network.preprocess(observation), Use.ACT, None).q
+        return self.scaling.in_reward_units(q)
 
     def _fresh_parts(self) -> Parts:
         return self._make_networks().parts

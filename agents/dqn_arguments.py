@@ -18,7 +18,7 @@ def refuse_unused(reason: str, **is_set: object) -> None:
 
 def check_has_image(spec: specs.EnvSpec) -> None:
     if not any(
-        map(specs.is_image, specs.leaves(specs.nest_of(spec.observation_space)))
+        map(spec.is_spatial, specs.leaves(specs.nest_of(spec.observation_space)))
     ):
         raise errors.UserError(
             f"augmentation needs an image, and {spec.observation_space} has none."

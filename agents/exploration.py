@@ -9,20 +9,29 @@ from tfagents_lite import schedules
 
 @dataclasses.dataclass
 class EpsilonDecay:
-    """Epsilon falls in a line from 1 to `epsilon_train`, unless it has a schedule."""
+    """Epsilon falls in a line to `epsilon_train`, unless it has a schedule.
+
+    Attributes:
+        epsilon_start: By default 1, or, once `warm_started`, `epsilon_train`.
+    """
 
     epsilon_train: float
     epsilon_decay_period: int
     epsilon_schedule: schedules.Schedule | None = None
+    epsilon_start: float | None = None
 
-    def after(self, steps: int, total_steps: int = 1) -> float:
-        """`steps` count from the end of the warm-up, before which epsilon is 1."""
-        if steps < 0:
-            return 1.0
-        if self.epsilon_schedule is not None:
-            return schedules.value_at(self.epsilon_schedule, steps, total_steps)
-        progress = min(steps / self.epsilon_decay_period, 1.0)
-        return 1.0 + progress * (self.epsilon_train - 1.0)
+    def after(
+        self, steps: int, total_steps: int = 1, warm_started: bool = False
+    ) -> float:
+        """`steps` count from the end of the warm-up, before which epsilon is at its start."""
+        schedule = self.epsilon_schedule
+        start = self.epsilon_start
+        if schedule is not None and (steps >= 0 or (warm_started and start is None)):
+            return schedules.value_at(schedule, max(steps, 0), total_steps)
+        if start is None:
+            start = self.epsilon_train if warm_started else 1.0
+        progress = min(max(steps, 0) / self.epsilon_decay_period, 1.0)
+        return start + progress * (self.epsilon_train - start)
 
 
 def spread(epsilon: float, exponent_range: float, num_envs: int) -> np.ndarray:

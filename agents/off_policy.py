@@ -11,6 +11,7 @@ import tensorflow as tf
 from tfagents_lite import specs
 from tfagents_lite.agents.base import Agent
 from tfagents_lite.agents.replay_experience import ReplayExperience
+from tfagents_lite.agents.scaling import Scaling
 from tfagents_lite.agents.schedule import Event
 from tfagents_lite.compiled import Compiled, mean_over_loop
 from tfagents_lite.networks.targets import TargetNetworks
@@ -31,7 +32,7 @@ class ReplayLearner(Protocol):
 
 
 class OffPolicyAgent(Agent):
-    """A subclass makes `learner`, `experience` and `update_schedule`, and writes `policy`."""
+    """A subclass makes `scaling`, `learner`, `experience` and `update_schedule`."""
 
     adjustable = Agent.adjustable | {
         "batch_size",
@@ -44,7 +45,9 @@ class OffPolicyAgent(Agent):
     }
     learner: ReplayLearner
     experience: ReplayExperience
+    scaling: Scaling
     _policy_has_extras = False
+    _warm_started = False  # If so, its own policy fills the replay.
 
     @property
     def replay(self) -> ReplayBuffer:  # type: ignore[override]
@@ -61,7 +64,8 @@ class OffPolicyAgent(Agent):
 
     def epsilon(self) -> float:
         """Returns the chance of a uniformly random action at this step."""
-        return float(self.steps < self.update_schedule.min_replay_history)
+        warming_up = self.steps < self.update_schedule.min_replay_history
+        return float(warming_up and not self._warm_started)
 
     def prepare(self) -> None:
         super().prepare()
@@ -93,19 +97,27 @@ class OffPolicyAgent(Agent):
         self.update_schedule.storing_since = self.steps
 
     def warm_start(self, saved: Mapping[str, Any]) -> list[str]:
+        self.scaling.check_matches(saved)
         fresh = super().warm_start(saved)
         self.learner.targets.copy()
+        self._warm_started = True
         return fresh
+
+    def warm_start_encoder(self, saved: Mapping[str, Any]) -> None:
+        super().warm_start_encoder(saved)
+        self.learner.targets.copy()
 
     def state(self) -> dict[str, Any]:
         return {
             **super().state(),
             "stored": self.steps - self.update_schedule.storing_since,
+            "warm_started": self._warm_started,
         }
 
     def restore(self, state: dict[str, Any]) -> None:
         super().restore(state)
         self.update_schedule.storing_since = self.steps - state["stored"]
+        self._warm_started = state.get("warm_started", False)
 
     def _parts_with_settings(self) -> tuple[list[Any], list[Any]]:
         on_host, in_graph = super()._parts_with_settings()
@@ -155,11 +167,19 @@ class OffPolicyAgent(Agent):
     ) -> tuple[Metrics, tf.Tensor | None]:
         """Learns from one batch [B, ...], or from several in turn [count, B, ...]."""
         if len(batch.weight.shape) == 1:
-            metrics, priorities = self.learner.update(batch, learning_rate)
+            metrics, priorities = self._update_once(batch, learning_rate)
             return metrics, priorities if self.replay.sampler.uses_priorities else None
 
         def update(i: tf.Tensor) -> Metrics:
             one = specs.map_nest(lambda x: tf.gather(x, i), batch)
-            return self.learner.update(one, learning_rate)[0]
+            return self._update_once(one, learning_rate)[0]
 
         return mean_over_loop(batch.weight.shape[0], update), None
+
+    def _update_once(
+        self, batch: Batch, learning_rate: tf.Tensor
+    ) -> tuple[Metrics, tf.Tensor]:
+        batch = self.scaling.take_in(batch)
+        metrics, priorities = self.learner.update(batch, learning_rate)
+        metrics["mean_q"] = self.scaling.in_reward_units(metrics["mean_q"])
+        return metrics, priorities

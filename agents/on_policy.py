@@ -11,6 +11,7 @@ from tfagents_lite import errors, specs
 from tfagents_lite.agents.actor import Decision
 from tfagents_lite.agents.base import Agent
 from tfagents_lite.agents.rollout_experience import RolloutExperience
+from tfagents_lite.agents.scaling import Scaling
 from tfagents_lite.compiled import Compiled
 
 
@@ -18,6 +19,9 @@ class OnPolicyAgent(Agent):
     """A subclass makes `experience`, and its `policy` gives a 'value' among its extras."""
 
     experience: RolloutExperience
+    scaling: (
+        Scaling  # It only keeps the scale of `experience`'s rewards with the weights.
+    )
     _decision: Decision | None = None
 
     @abc.abstractmethod
@@ -64,6 +68,8 @@ class OnPolicyAgent(Agent):
             self._bootstrap()
         if experience.rollout.is_full:
             self._learn()
+            if self.scaling.reward_scale is not None:
+                self.scaling.reward_scale.mean_square.assign(experience.reward_scale**2)
 
     def truncate(self, lost: np.ndarray) -> None:
         if self.experience.rollout.size:

@@ -17,6 +17,7 @@ from tfagents_lite.agents.base import Agent, Choice, Mode
 from tfagents_lite.agents.on_policy import OnPolicyAgent
 from tfagents_lite.agents.ppo_learner import Hyperparameters, PPOLearner
 from tfagents_lite.agents.rollout_experience import Batching, RolloutExperience
+from tfagents_lite.agents.scaling import Scaling
 from tfagents_lite.agents.schedule import UpdateSchedule
 from tfagents_lite.networks import encoders, policies, weights
 from tfagents_lite.networks.names import Parts
@@ -147,7 +148,8 @@ class PPOAgent(OnPolicyAgent):
                 policy.normalizer.normalize,
                 policy.trunk.encode,
             )
-        self.parts = self.network.parts
+        self.scaling = Scaling(task.spec, normalize_rewards=normalize_rewards)
+        self.parts = self.network.parts | self.scaling.parts
         self.memory_size = self.network.memory_size
 
         trained = [*self.parts["policy"], *self.parts["value"], *self._auxiliary.layers]
@@ -199,7 +201,7 @@ class PPOAgent(OnPolicyAgent):
         else:
             extras = {
                 "probabilities": output.distribution.probabilities(),
-                "value": output.value,
+                "value": self.scaling.in_reward_units(output.value),
             }
         return Choice(self.network.policy.codec.decode(raw), output.memory, extras)
 

@@ -18,6 +18,7 @@ from tfagents_lite.agents.rollout_experience import (
     RolloutExperience,
     Sequences,
 )
+from tfagents_lite.agents.scaling import Scaling
 from tfagents_lite.agents.schedule import UpdateSchedule
 from tfagents_lite.agents.values import ScalarValue, Use
 from tfagents_lite.compiled import mean_over_loop
@@ -92,6 +93,7 @@ class PQNAgent(OnPolicyAgent):
     adjustable = Agent.adjustable | {
         "epsilon_decay_period",
         "epsilon_eval",
+        "epsilon_start",
         "epsilon_train",
         "num_epochs",
         "num_minibatches",
@@ -112,6 +114,7 @@ class PQNAgent(OnPolicyAgent):
         sequence_length: int | None = None,
         num_epochs: int = 4,
         num_minibatches: int = 1,
+        epsilon_start: float = 1.0,
         epsilon_train: float = 0.01,
         epsilon_eval: float = 0.0,
         epsilon_decay_period: int = 100_000,
@@ -137,7 +140,9 @@ class PQNAgent(OnPolicyAgent):
         self.update_schedule = UpdateSchedule(
             update_period=rollout_length * task.num_envs
         )
-        self._epsilon = EpsilonDecay(epsilon_train, epsilon_decay_period)
+        self._epsilon = EpsilonDecay(
+            epsilon_train, epsilon_decay_period, epsilon_start=epsilon_start
+        )
         self._batching = Batching(
             task.num_envs,
             rollout_length,
@@ -147,6 +152,7 @@ class PQNAgent(OnPolicyAgent):
             microbatch_size=None,
         )
 
+        self.scaling = Scaling(task.spec, normalize_rewards=normalize_rewards)
         self._make_networks = functools.partial(
             make_q_networks,
             spec=task.spec,
@@ -156,10 +162,11 @@ class PQNAgent(OnPolicyAgent):
                 size, num_actions, (), False, False, initializer
             ),
             make_core=core,
+            scaling=self.scaling,
         )
         with weights.seeded(task.seed):
             (self.network,) = self._make_networks(1)
-        self.parts = {"q": self.network.layers}
+        self.parts = {"q": self.network.layers, **self.scaling.parts}
         self.memory_size = self.network.memory_size
 
         self.learner = PQNLearner(
@@ -188,7 +195,9 @@ class PQNAgent(OnPolicyAgent):
         action = self.network.to_action(self.network.best_action(q, observation))
         if mode is not Mode.TRAIN:
             return Choice(action, memory, self.network.answers(q, observation))
-        return Choice(action, memory, {"value": self._best_value(q, observation)})
+        return Choice(
+            action, memory, {"value": self.network.best_value(q, observation)}
+        )
 
     def act(self, observation: specs.Nest, first: np.ndarray) -> specs.Nest:
         self.actor.epsilon = self._epsilon.after(self.steps)
@@ -201,16 +210,11 @@ class PQNAgent(OnPolicyAgent):
         self, stack: specs.Nest, first: tf.Tensor, memory: tf.Tensor
     ) -> tf.Tensor:
         q, _ = self.network.step(stack, first, memory, None)
-        return self._best_value(q, stack)
-
-    def _best_value(self, q: tf.Tensor, observation: specs.Nest) -> tf.Tensor:
-        best = self.network.best_action(q, observation)
-        return tf.gather(q, best, batch_dims=1)
+        return self.network.best_value(q, stack)
 
     def _learn(self) -> None:
-        order = self._batching.shuffle(self.host_rng)[
-            :, 0
-        ]  # There are no microbatches.
+        # There are no microbatches.
+        order = self._batching.shuffle(self.host_rng)[:, 0]
         self.record(self._update(self.experience.take(), order, self.learning_rate))
 
     def _fresh_parts(self) -> Parts:

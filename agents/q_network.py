@@ -2,19 +2,20 @@
 
 import functools
 from collections.abc import Callable
+from typing import Any
 
 import keras
 import tensorflow as tf
 from gymnasium import spaces
 
 from tfagents_lite import distributions, errors, specs
+from tfagents_lite.agents.scaling import Scaling
 from tfagents_lite.agents.values import Prediction, Use, Value
 from tfagents_lite.networks import encoders
 from tfagents_lite.networks.cores import Core
 from tfagents_lite.networks.names import NamedLayers
 from tfagents_lite.networks.normalization import min_max
 from tfagents_lite.networks.policies import CoreFactory
-from tfagents_lite.networks.preprocessing import preprocess
 from tfagents_lite.networks.q_heads import QHead
 
 
@@ -26,6 +27,7 @@ class QNetwork:
         renormalize: Whether each sample's features are mapped onto [0, 1].
         reads_previous: Whether the core also takes the previous action and reward. An
             actor's memory then holds them, after the core's own.
+        scaling: Of observations and rewards; by default none.
     """
 
     def __init__(
@@ -38,8 +40,10 @@ class QNetwork:
         rescaled: bool = False,
         renormalize: bool = False,
         reads_previous: bool = False,
+        scaling: Scaling | None = None,
     ) -> None:
         self.spec = spec
+        self.scaling = scaling or Scaling(spec)
         self.value = value
         self.encoder = encoder
         self.core = core
@@ -59,7 +63,7 @@ class QNetwork:
         self.step(encoders.blank_observation(spec), first, memory, None)
 
     def preprocess(self, observation: specs.Nest) -> specs.Nest:
-        return preprocess(self.spec, observation)
+        return self.scaling.preprocess(observation)
 
     def encode(self, inputs: specs.Nest, training: bool = False) -> tf.Tensor:
         """Returns the features [B, F] of preprocessed observations."""
@@ -148,6 +152,7 @@ class QNetwork:
 
     def answers(self, q: tf.Tensor, observation: specs.Nest) -> dict[str, tf.Tensor]:
         """Returns the extras of a `Choice` outside training."""
+        q = self.scaling.in_reward_units(q)
         return {"q_values": q, "value": self.best_value(q, observation)}
 
     def to_action(self, index: tf.Tensor) -> specs.Nest:
@@ -174,7 +179,7 @@ def make_q_networks(
     make_encoder: encoders.EncoderFactory,
     make_head: Callable[[int], QHead],
     make_core: CoreFactory | None = None,
-    **options: bool,
+    **options: Any,
 ) -> list[QNetwork]:
     """Returns `count` networks.
 

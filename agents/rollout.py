@@ -86,8 +86,12 @@ class RewardScaler:
             self._returns = self._gamma * self._returns * ~first[t] + reward[t]
             returns[t] = self._returns
         self._moments = merge_moments(*self._moments, returns.reshape(-1))
+        return np.clip(reward / self.deviation, -10, 10)
+
+    @property
+    def deviation(self) -> float:
         _, _, variance = self._moments
-        return np.clip(reward / np.sqrt(variance + 1e-8), -10, 10)
+        return np.sqrt(variance + 1e-8)
 
     def state(self) -> dict[str, Any]:
         return {"returns": self._returns, "moments": self._moments}

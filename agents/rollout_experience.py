@@ -126,6 +126,11 @@ class RolloutExperience:
         steps = self._batching.rollout_length * self._batching.num_envs
         return copies * steps * stacks * stack
 
+    @property
+    def reward_scale(self) -> float:
+        """What the last rollout's rewards were divided by."""
+        return self._reward_scaler.deviation if self._reward_scaler else 1.0
+
     @functools.cached_property
     def rollout(self) -> Rollout:
         """It is made at its first use, so an agent that only acts has none."""

@@ -14,11 +14,11 @@ from tfagents_lite.agents.base import Choice, Mode
 from tfagents_lite.agents.continuous import FeedForward, TwinCritics
 from tfagents_lite.agents.off_policy import Metrics, OffPolicyAgent
 from tfagents_lite.agents.replay_experience import ReplayExperience
+from tfagents_lite.agents.scaling import Scaling
 from tfagents_lite.agents.schedule import UpdateSchedule
 from tfagents_lite.networks import encoders, weights
 from tfagents_lite.networks.layer_optimizer import LayerOptimizer
 from tfagents_lite.networks.names import Parts
-from tfagents_lite.networks.preprocessing import preprocess
 from tfagents_lite.networks.targets import TargetNetworks
 from tfagents_lite.optimizers import FusedAdam, OptimizerFactory
 from tfagents_lite.replay import Batch, ReplayBuffer
@@ -30,11 +30,12 @@ class SACNetworks:
     def __init__(
         self,
         spec: specs.EnvSpec,
+        scaling: Scaling,
         network: encoders.EncoderFactory,
         hidden_sizes: Sequence[int],
         initial_temperature: float,
     ) -> None:
-        self.spec = spec
+        self.scaling = scaling
         action_size = distributions.ActionCodec(spec.action_space).size
         self.actor = FeedForward(spec, network, hidden_sizes, 2 * action_size)
         self.critics = TwinCritics(spec, network, hidden_sizes)
@@ -85,8 +86,8 @@ class SACLearner:
         self, batch: Batch, learning_rate: tf.Tensor
     ) -> tuple[Metrics, tf.Tensor]:
         networks = self._networks
-        inputs = preprocess(networks.spec, batch.observation)
-        next_inputs = preprocess(networks.spec, batch.next_observation)
+        inputs = networks.scaling.preprocess(batch.observation)
+        next_inputs = networks.scaling.preprocess(batch.next_observation)
         log_temperature = networks.log_temperature.value
         temperature = tf.exp(log_temperature)
 
@@ -119,9 +120,10 @@ class SACLearner:
 
 @gin.configurable(denylist=["task"])
 class SACAgent(OffPolicyAgent):
-    """For a bounded Box of actions. `DQNAgent` describes the arguments of replay.
+    """For a bounded Box of actions. `DQNAgent` describes the arguments that they share.
 
-    Actions are uniformly random until `min_replay_history`. An n-step target adds the
+    Actions are uniformly random until `min_replay_history`, unless it was warm-started.
+    An n-step target adds the
     entropy bonus only where it bootstraps.
 
     Args:
@@ -155,6 +157,8 @@ class SACAgent(OffPolicyAgent):
         replay_capacity: int = 1_000_000,
         batch_size: int = 256,
         replay: Callable[..., ReplayBuffer] = ReplayBuffer,
+        normalize_observations: bool = False,
+        normalize_rewards: bool = False,
         optimizer: OptimizerFactory = FusedAdam,
         learning_rate: schedules.Schedule = 3e-4,
         max_grad_norm: float | None = None,
@@ -172,12 +176,18 @@ class SACAgent(OffPolicyAgent):
         continuous.check_bounded_box(type(self).__name__, task.spec.action_space)
         self.codec = distributions.ActionCodec(task.spec.action_space)
         self.action_noise = action_noise
+        self.scaling = Scaling(task.spec, normalize_observations, normalize_rewards)
         self._make_networks = functools.partial(
-            SACNetworks, task.spec, network, hidden_sizes, initial_temperature
+            SACNetworks,
+            task.spec,
+            self.scaling,
+            network,
+            hidden_sizes,
+            initial_temperature,
         )
         with weights.seeded(task.seed):
             networks = self.networks = self._make_networks()
-        self.parts = networks.parts
+        self.parts = networks.parts | self.scaling.parts
         self.targets = networks.target_critics.layers
         self.learner = SACLearner(
             networks,
@@ -187,7 +197,10 @@ class SACAgent(OffPolicyAgent):
                 target_update_period,
                 target_update_tau,
             ),
-            {name: self.make_optimizer(layers) for name, layers in self.parts.items()},
+            {
+                name: self.make_optimizer(layers)
+                for name, layers in networks.parts.items()
+            },
             self.rng,
             -self.codec.size if target_entropy is None else target_entropy,
         )
@@ -213,7 +226,7 @@ class SACAgent(OffPolicyAgent):
         rng: tf.random.Generator,
         mode: Mode,
     ) -> Choice:
-        inputs = preprocess(self.spec, observation)
+        inputs = self.scaling.preprocess(observation)
         action, _ = self.networks.sample(
             inputs, None if mode is Mode.DETERMINISTIC else rng
         )

@@ -13,11 +13,11 @@ from tfagents_lite.agents.base import Choice, Mode
 from tfagents_lite.agents.continuous import FeedForward, TwinCritics
 from tfagents_lite.agents.off_policy import Metrics, OffPolicyAgent
 from tfagents_lite.agents.replay_experience import ReplayExperience
+from tfagents_lite.agents.scaling import Scaling
 from tfagents_lite.agents.schedule import UpdateSchedule
 from tfagents_lite.networks import encoders, weights
 from tfagents_lite.networks.layer_optimizer import LayerOptimizer
 from tfagents_lite.networks.names import Parts
-from tfagents_lite.networks.preprocessing import preprocess
 from tfagents_lite.networks.targets import TargetNetworks
 from tfagents_lite.optimizers import FusedAdam, OptimizerFactory
 from tfagents_lite.replay import Batch, ReplayBuffer
@@ -29,10 +29,11 @@ class TD3Networks:
     def __init__(
         self,
         spec: specs.EnvSpec,
+        scaling: Scaling,
         network: encoders.EncoderFactory,
         hidden_sizes: Sequence[int],
     ) -> None:
-        self.spec = spec
+        self.scaling = scaling
         action_size = distributions.ActionCodec(spec.action_space).size
         self.actor = FeedForward(spec, network, hidden_sizes, action_size)
         self.critics = TwinCritics(spec, network, hidden_sizes)
@@ -76,8 +77,8 @@ class TD3Learner:
         self, batch: Batch, learning_rate: tf.Tensor
     ) -> tuple[Metrics, tf.Tensor]:
         networks = self._networks
-        inputs = preprocess(networks.spec, batch.observation)
-        next_inputs = preprocess(networks.spec, batch.next_observation)
+        inputs = networks.scaling.preprocess(batch.observation)
+        next_inputs = networks.scaling.preprocess(batch.next_observation)
         next_q = networks.target_critics(next_inputs, self.target_action(next_inputs))
         next_value = tf.reduce_min(next_q, axis=1)
         metrics, priorities = networks.critics.update(
@@ -111,9 +112,10 @@ class TD3Learner:
 
 @gin.configurable(denylist=["task"])
 class TD3Agent(OffPolicyAgent):
-    """For a bounded Box of actions. `DQNAgent` describes the arguments of replay.
+    """For a bounded Box of actions. `DQNAgent` describes the arguments that they share.
 
-    Actions are uniformly random until `min_replay_history`. Noise is in units where the
+    Actions are uniformly random until `min_replay_history`, unless it was warm-started.
+    Noise is in units where the
     action bounds are -1 and 1.
 
     Args:
@@ -150,6 +152,8 @@ class TD3Agent(OffPolicyAgent):
         replay_capacity: int = 1_000_000,
         batch_size: int = 256,
         replay: Callable[..., ReplayBuffer] = ReplayBuffer,
+        normalize_observations: bool = False,
+        normalize_rewards: bool = False,
         optimizer: OptimizerFactory = FusedAdam,
         learning_rate: schedules.Schedule = 1e-3,
         max_grad_norm: float | None = None,
@@ -167,12 +171,13 @@ class TD3Agent(OffPolicyAgent):
         continuous.check_bounded_box(type(self).__name__, task.spec.action_space)
         self.codec = distributions.ActionCodec(task.spec.action_space)
         self.action_noise = action_noise
+        self.scaling = Scaling(task.spec, normalize_observations, normalize_rewards)
         self._make_networks = functools.partial(
-            TD3Networks, task.spec, network, hidden_sizes
+            TD3Networks, task.spec, self.scaling, network, hidden_sizes
         )
         with weights.seeded(task.seed):
             networks = self.networks = self._make_networks()
-        self.parts = networks.parts
+        self.parts = networks.parts | self.scaling.parts
         self.targets = networks.target_layers
         self.learner = TD3Learner(
             networks,
@@ -182,7 +187,10 @@ class TD3Agent(OffPolicyAgent):
                 target_update_period,
                 target_update_tau,
             ),
-            {name: self.make_optimizer(layers) for name, layers in self.parts.items()},
+            {
+                name: self.make_optimizer(layers)
+                for name, layers in networks.parts.items()
+            },
             self.rng,
             target_noise,
             target_noise_clip,
@@ -210,7 +218,7 @@ class TD3Agent(OffPolicyAgent):
         rng: tf.random.Generator,
         mode: Mode,
     ) -> Choice:
-        inputs = preprocess(self.spec, observation)
+        inputs = self.scaling.preprocess(observation)
         action = tf.tanh(self.networks.actor(inputs))
         if mode is Mode.TRAIN:
             action = continuous.add_noise(action, self.action_noise, rng)

@@ -26,7 +26,7 @@ GPU_PEERS = flags.DEFINE_bool(
 
 HERE = Path(__file__).parent
 PACKAGES = {
-    "sb3": "torch==2.13.0 stable-baselines3 sb3-contrib cpprb ale-py opencv-python-headless",
+    "sb3": "torch==2.13.0 stable-baselines3 sb3-contrib cpprb ale-py box2d pygame-ce opencv-python-headless",
     "dopamine": "dopamine-rl",
 }
 PARTS = ("environment", "acting", "replay", "update")

@@ -54,6 +54,7 @@ def test_a_stored_run_resumes_as_it_did_when_it_was_stored(
     assert "WARNING" not in caplog.text
     expected = json.loads((stored.parent / "expected.json").read_text())[stored.name]
     parts = checkpoints.read_weights(folder, "last")["parts"]
+    parts.pop("reward_scale", None)  # These runs were stored without one.
     weights = np.concatenate(
         [w["value"].ravel() for part in parts.values() for w in part]
     )

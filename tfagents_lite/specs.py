@@ -15,7 +15,8 @@ Nest = Any
 
 ACTION_MASK = "action_mask"
 FILL_BEHAVIORS = ("zeros", "first")
-IMAGE_LAYOUTS = ("auto", "channels_first", "channels_last")
+GRID_LAYOUTS = ("grid", "grid_channels_first")
+IMAGE_LAYOUTS = ("auto", "channels_first", "channels_last", *GRID_LAYOUTS)
 MIN_IMAGE_SIDE = 8
 UNKNOWN: spaces.Space = spaces.Tuple(())  # Yet to be read from a dataset.
 _LEAF_SPACES = (spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)
@@ -80,16 +81,29 @@ class EnvSpec:
             nest_of(self.observation_space),
         )
 
+    def is_grid(self, leaf: Any) -> bool:
+        """Returns whether a leaf of the observation keeps its two axes and its values."""
+        return (
+            self.image_layout in GRID_LAYOUTS
+            and isinstance(leaf, spaces.Box | spaces.MultiBinary)
+            and len(leaf.shape) in (2, 3)
+            and 0 not in leaf.shape
+        )
+
+    def is_spatial(self, leaf: spaces.Space) -> bool:
+        """Returns whether a leaf of the observation reaches the encoder as [B, H, W, C]."""
+        return is_image(leaf) or self.is_grid(leaf)
+
     def channels_first(self, leaf: spaces.Space) -> bool:
         """Returns whether a leaf of the observation is an image laid out as [C, H, W]."""
-        if not (is_image(leaf) and leaf.shape and len(leaf.shape) == 3):
+        if not (self.is_spatial(leaf) and leaf.shape and len(leaf.shape) == 3):
             return False
         first, second, third = leaf.shape
         if self.image_layout == "auto":
             return first < MIN_IMAGE_SIDE or first != second == third
         if self.image_layout == _FORMAT_1_LAYOUT:
             return first < MIN_IMAGE_SIDE
-        return self.image_layout == "channels_first"
+        return self.image_layout.endswith("channels_first")
 
     def with_layout_of(self, trained: "EnvSpec") -> "EnvSpec":
         """Returns this spec with images read as `trained` read them, unless a layout is set."""
@@ -127,7 +141,10 @@ class EnvSpec:
             "action_space": (self.action_space, order),
             "stack_size": self.stack_size,
             "fill_behavior": self.fill_behavior,
-            "image_layout": map_nest(self.channels_first, observations),
+            "image_layout": map_nest(
+                lambda leaf: [self.channels_first(leaf), self.is_grid(leaf)],
+                observations,
+            ),
         }
 
     def to_json(self) -> dict[str, Any]:

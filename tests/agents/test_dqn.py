@@ -242,7 +242,7 @@ ELSEWHERE = ("bbf", "bc", "btr", "ppo", "pqn", "r2d2", "spr")
 ATARI_PRESETS = [
     name
     for name in presets.summaries()
-    if "atari" in name and not name.startswith(ELSEWHERE)
+    if "_atari" in name and not name.startswith(ELSEWHERE)
 ]
 
 

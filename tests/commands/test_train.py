@@ -186,10 +186,15 @@ def test_a_keras_optimizer_can_be_bound(tmp_path):
 def test_a_preset_names_its_source_and_uses_all_its_bindings(preset, caplog):
     header = (presets.FOLDER / f"{preset}.gin").read_text()
     assert "# Source:" in header and "# Departures" in header
-    stand_ins = {"bc": "CartPole-v1", "bc_atari": "ALE/Pong-v5"}
+    stand_ins = {
+        **dict.fromkeys(("bc", "dqn", "ppo", "ppo_lstm"), "CartPole-v1"),
+        "bc_atari": "ALE/Pong-v5",
+        "sac": "Pendulum-v1",
+        "dqn_minatar": "toys:PixelDoor-v0",
+    }
     env = "Pendulum-v1" if "mujoco" in preset else stand_ins.get(preset)
     shorthands = {"make_env.env": env, "Runner.steps": 100, "Runner.eval_episodes": 0}
-    if preset in stand_ins:
+    if preset.startswith("bc"):
         frames = np.zeros((1, 4) if preset == "bc" else (1, 84, 84), np.uint8)
         shorthands["BCAgent.dataset"] = {"observations": frames, "actions": [0]}
     with parsing.isolated():

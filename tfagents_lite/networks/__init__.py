@@ -5,12 +5,19 @@ from tfagents_lite import startup
 startup.import_tensorflow()
 
 from tfagents_lite.networks.cores import GRUCore, LayerNormLSTMCore, LSTMCore
-from tfagents_lite.networks.encoders import MLP, DefaultEncoder, ImpalaCNN, NatureCNN
+from tfagents_lite.networks.encoders import (
+    MLP,
+    DefaultEncoder,
+    GridCNN,
+    ImpalaCNN,
+    NatureCNN,
+)
 
 __all__ = [
     "MLP",
     "DefaultEncoder",
     "GRUCore",
+    "GridCNN",
     "ImpalaCNN",
     "LSTMCore",
     "LayerNormLSTMCore",

@@ -217,6 +217,57 @@ class ImpalaCNN(_CNN):
 
 @keep_signature
 @gin.configurable
+class GridCNN(_CNN):
+    """Convolutions of stride 1 for a small grid, then dense layers, if any.
+
+    Bind `make_env.image_layout` to 'grid', so that the grid arrives as one.
+
+    Args:
+        num_codes: If the values are codes from 0 to this less 1, such as kinds of object,
+            each channel becomes one-hot. Other values become all zeros.
+    """
+
+    def __init__(
+        self,
+        filters: Sequence[int] = (16, 32),
+        kernel_size: int = 3,
+        padding: str = "same",
+        hidden_sizes: Sequence[int] = (128,),
+        num_codes: int | None = None,
+        initializer: str = "glorot",
+    ) -> None:
+        super().__init__(name="grid_cnn")
+        errors.check_sizes(filters=filters)
+        errors.check_integers(1, kernel_size=kernel_size)
+        errors.check_choice("padding", padding, ("same", "valid"))
+        if num_codes is not None:
+            errors.check_integers(2, num_codes=num_codes)
+        self._num_codes = num_codes
+        shrinkage = len(filters) * (kernel_size - 1) if padding == "valid" else 0
+        self._min_side = shrinkage + 1
+        self.convolutions = [
+            convolution(f"conv_{i}", n, kernel_size, 1, padding, initializer, "relu")
+            for i, n in enumerate(filters)
+        ]
+        self.dense = dense_layers(hidden_sizes, "relu", initializer)
+
+    def call(self, inputs: tf.Tensor) -> tf.Tensor:
+        if not _is_one_image(inputs, self._min_side):
+            raise errors.UserError(
+                f"GridCNN needs one grid, at least {self._min_side} cell(s) a side, but it "
+                f"was given the shape {_shapes(inputs)}. Bind make_env.image_layout = 'grid' "
+                "and, for a Dict, DefaultEncoder.image = @GridCNN."
+            )
+        if self._num_codes:
+            _, height, width, channels = inputs.shape
+            codes = tf.reshape(tf.cast(inputs, tf.int32), [-1])
+            shape = [-1, height, width, channels * self._num_codes]
+            inputs = tf.reshape(tf.one_hot(codes, self._num_codes), shape)
+        return self._finish(chain(self.convolutions, inputs))
+
+
+@keep_signature
+@gin.configurable
 class DefaultEncoder(Block):
     """Gives each image an `image` encoder and all else one `vector` encoder, and joins them."""
 
@@ -266,15 +317,22 @@ def convolution(
     )
 
 
+def _is_one_image(inputs: specs.Nest, min_side: int) -> bool:
+    return (
+        tf.is_tensor(inputs)
+        and inputs.shape.rank == 4
+        and min(inputs.shape[1:3]) >= min_side
+    )
+
+
+def _shapes(inputs: specs.Nest) -> specs.Nest:
+    return specs.map_nest(lambda x: list(x.shape[1:]), inputs)
+
+
 def _check_image(name: str, inputs: specs.Nest, min_side: int) -> None:
-    if (
-        not tf.is_tensor(inputs)
-        or inputs.shape.rank != 4
-        or min(inputs.shape[1:3]) < min_side
-    ):
-        shapes = specs.map_nest(lambda x: list(x.shape[1:]), inputs)
+    if not _is_one_image(inputs, min_side):
         raise errors.UserError(
             f"{name} needs one image, at least {max(min_side, 8)} pixels a side, but the "
-            f"observation has shape {shapes}. Use a preset for this kind of environment, or "
+            f"observation has shape {_shapes(inputs)}. Use a preset for this kind of environment, or "
             "bind the agent's network to @DefaultEncoder or, for a small image, to @ImpalaCNN or @MLP."
         )

@@ -9,16 +9,18 @@ import tensorflow as tf
 from gymnasium import spaces
 
 from tfagents_lite import specs
-from tfagents_lite.specs import is_image
 
 NORMALIZED_LIMIT = 10.0
+
+Moments = tuple[Any, Any, Any]
+"""A count, a mean and a variance."""
 
 
 def preprocess(spec: specs.EnvSpec, observation: specs.Nest) -> specs.Nest:
     """Returns the same nest in float32, with images [B, H, W, C] and the rest [B, D].
 
     A stack joins the channels or the vector. Bytes that can reach 255 are scaled to [0, 1],
-    and discrete values become one-hot.
+    unless they are a grid's, and discrete values become one-hot.
     """
     return specs.map_nest(
         lambda leaf, value: _preprocess_leaf(spec, leaf, value),
@@ -41,9 +43,9 @@ def _preprocess_leaf(spec: specs.EnvSpec, leaf: Any, value: tf.Tensor) -> tf.Ten
         ]
         return tf.concat(columns, axis=1)
     value = tf.cast(value, tf.float32)
-    if _scale(leaf) != 1:
-        value *= _scale(leaf)
-    if not is_image(leaf):
+    if _scale(spec, leaf) != 1:
+        value *= _scale(spec, leaf)
+    if not spec.is_spatial(leaf):
         return tf.reshape(value, [-1, size * stack_size])
     height, width = leaf.shape[:2]
     if spec.channels_first(leaf):
@@ -54,14 +56,16 @@ def _preprocess_leaf(spec: specs.EnvSpec, leaf: Any, value: tf.Tensor) -> tf.Ten
     return tf.reshape(value, [-1, height, width, size * stack_size // (height * width)])
 
 
-def _scale(leaf: Any) -> float:
+def _scale(spec: specs.EnvSpec, leaf: Any) -> float:
+    if spec.is_grid(leaf):
+        return 1
     return 1 / 255 if leaf.dtype == np.uint8 and (leaf.high == 255).any() else 1
 
 
 class Normalizer(keras.layers.Layer):
-    """Preprocesses observations, and standardises the Box leaves that are not images.
+    """Preprocesses observations, and standardises the Box leaves that are not images or grids.
 
-    It changes nothing until `update` has been called, and only `update` changes it.
+    It changes nothing until it has been updated, and normalising never updates it.
     """
 
     def __init__(self, spec: specs.EnvSpec) -> None:
@@ -72,10 +76,10 @@ class Normalizer(keras.layers.Layer):
             for i, leaf in enumerate(
                 specs.leaves(specs.nest_of(spec.observation_space))
             )
-            if isinstance(leaf, spaces.Box) and not is_image(leaf)
+            if isinstance(leaf, spaces.Box) and not spec.is_spatial(leaf)
         }
         self._shapes = {i: (v.low.size * spec.stack_size,) for i, v in vectors.items()}
-        self._scales = {i: _scale(leaf) for i, leaf in vectors.items()}
+        self._scales = {i: _scale(spec, leaf) for i, leaf in vectors.items()}
         self.count = self._statistic("count", (), "zeros")
         self.means = [
             self._statistic("mean", s, "zeros") for s in self._shapes.values()
@@ -110,6 +114,24 @@ class Normalizer(keras.layers.Layer):
             variance.assign(new_variance)
         self.count.assign(count + len(leaves[0]))
 
+    def update_in_graph(self, observation: specs.Nest) -> None:
+        """As `update`, for tensors with any leading axes."""
+        leaves = specs.leaves(observation)
+        count = total = self.count.value + 0  # A copy, from before the assignments.
+        for (i, shape), mean, variance in zip(
+            self._shapes.items(), self.means, self.variances
+        ):
+            if not math.prod(shape):
+                continue
+            samples = tf.reshape(tf.cast(leaves[i], tf.float64), [-1, *shape])
+            moments = tf.nn.moments(samples * self._scales[i], axes=0)
+            total, new_mean, new_variance = _pool(
+                (count, mean.value, variance.value), (samples.shape[0], *moments)
+            )
+            mean.assign(new_mean)
+            variance.assign(new_variance)
+        self.count.assign(total)
+
     def _statistic(
         self, name: str, shape: tuple[int, ...], start: str
     ) -> keras.Variable:
@@ -121,8 +143,16 @@ def merge_moments(
 ) -> tuple[float, Any, Any]:
     """Returns the count, mean and variance with `samples` [N, ...] added."""
     samples = samples.astype(np.float64)
-    total = count + len(samples)
-    share = len(samples) / total
-    shift = samples.mean(axis=0) - mean
-    pooled = (1 - share) * variance + share * samples.var(axis=0)
+    added = (len(samples), samples.mean(axis=0), samples.var(axis=0))
+    return _pool((count, mean, variance), added)
+
+
+def _pool(old: Moments, added: Moments) -> Moments:
+    """Returns the moments of two sets together. They may be arrays or tensors."""
+    count, mean, variance = old
+    added_count, added_mean, added_variance = added
+    total = count + added_count
+    share = added_count / total
+    shift = added_mean - mean
+    pooled = (1 - share) * variance + share * added_variance
     return total, mean + share * shift, pooled + share * (1 - share) * shift**2

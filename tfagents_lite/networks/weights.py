@@ -82,6 +82,8 @@ def restore(parts: Parts, saved: Mapping[str, list[dict[str, Any]]]) -> None:
     """Loads what `export` returned, or names the first layer that differs and loads nothing."""
     pairs = []
     for part, layers in parts.items():
+        if part not in saved and getattr(layers, "optional", False):
+            continue
         ours = _described(part, layers)
         theirs = saved.get(part, [])
         our_names = [name for name, _, _ in ours]
