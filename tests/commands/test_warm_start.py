@@ -1,6 +1,9 @@
+import functools
+
 import gymnasium as gym
 import numpy as np
 import pytest
+import toys
 from support import QUICK_DQN, balance, demonstrate
 
 import tfagents_lite
@@ -66,3 +69,50 @@ def test_an_agent_starts_from_another_runs_weights(tmp_path):
         tmp_path / "b", "dqn_cartpole", [*QUICK_DQN, warm], steps=5, seed=1
     )
     np.testing.assert_equal(part(tmp_path / "b", "q"), part(tmp_path / "a", "q"))
+
+
+@pytest.fixture(scope="module")
+def two_actions(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("two_actions")
+    tfagents_lite.train(folder, "dqn_cartpole", QUICK_DQN, env=toys.Counter, steps=2)
+    return folder
+
+
+def train_from(source, folder, parts, **attributes):
+    bindings = [
+        *QUICK_DQN,
+        f"Runner.warm_start = {source and str(source)!r}",
+        f"Runner.warm_start_parts = {parts!r}",
+    ]
+    env = functools.partial(toys.Counter, **attributes)
+    tfagents_lite.train(folder, "dqn_cartpole", bindings, env=env, steps=2, seed=1)
+
+
+def test_the_encoder_alone_serves_a_task_with_other_actions(two_actions, tmp_path):
+    five = gym.spaces.Discrete(5)
+    with pytest.raises(UserError):
+        train_from(two_actions, tmp_path, None, action_space=five)
+    train_from(two_actions, tmp_path, ["encoder"], action_space=five)
+    np.testing.assert_equal(part(tmp_path, "q")[0], part(two_actions, "q")[0])
+    assert part(tmp_path, "q")[-1].shape == (5,)
+    with pytest.raises(UserError, match="cannot change.*\n.*warm_start_parts"):
+        train_from(two_actions, tmp_path, None, action_space=five)
+
+
+def test_the_encoder_needs_the_same_observations(two_actions, tmp_path):
+    wider = gym.spaces.Box(0, 1, (2,))
+    with pytest.raises(UserError, match="The encoder in .* the observation_space was"):
+        train_from(two_actions, tmp_path, ["encoder"], observation_space=wider)
+
+
+@pytest.mark.parametrize("parts", ["encoder", [], ["head"], ["encoder", "head"]])
+def test_other_parts_are_refused(parts, two_actions, tmp_path):
+    with pytest.raises(
+        UserError, match=r"warm_start_parts must be None.*\['encoder'\]"
+    ):
+        train_from(two_actions, tmp_path, parts)
+
+
+def test_parts_need_a_run_to_come_from(tmp_path):
+    with pytest.raises(UserError, match="needs Runner.warm_start"):
+        train_from(None, tmp_path, ["encoder"])

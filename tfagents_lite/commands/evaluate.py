@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable
+from typing import Any
 
 import gymnasium as gym
 
@@ -18,12 +19,14 @@ def evaluate(
     seed: int = 0,
     checkpoint: str | int = "last",
     gin_bindings: parsing.Bindings = (),
-) -> dict[str, float]:
+) -> dict[str, Any]:
     """Plays whole games on seeds that training never sees.
 
     Returns `episodes`, `mean_return`, `std_return`, `mean_length`, `truncated_episodes`,
-    and the `step` of the weights.
+    `info/KEY` for each of `Runner.info_keys`, and the `step` of the weights. Each
+    episode's results are in `returns`, `lengths` and `infos`.
     """
     with open_run(base_dir, checkpoint, gin_bindings, env) as run:
         envs, actor = run.open_game(episodes, seed)
-        return {**evaluation.evaluate(actor, envs, episodes, seed), "step": run.step}
+        results = evaluation.collect(actor, envs, episodes, seed, run.runner.info_keys)
+        return {**results.summary(), "step": run.step, **results.by_episode()}

@@ -54,7 +54,6 @@ def play(
             if envs.spec.protocol
             else shown.metadata.get("render_fps", 30)
         )
-        games = []
         try:
             with contextlib.ExitStack() as stack:
                 if video is not None:
@@ -62,13 +61,14 @@ def play(
                         _video_writer(Path(video).expanduser(), fps)
                     )
                     envs.backend.envs[0] = _Filmed(shown, write)
-                for _, finished in evaluation.play(actor, envs, episodes, seed):
-                    games += finished
+                results = evaluation.collect(
+                    actor, envs, episodes, seed, run.runner.info_keys
+                )
         except gym.error.DependencyNotInstalled as error:
             raise errors.UserError(
                 f"{error}. In the clone, run: pip install '.[play]'"
             ) from error
-        return evaluation.summarize(games)
+        return results.summary()
 
 
 class _Filmed(gym.Wrapper):

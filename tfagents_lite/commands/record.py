@@ -39,7 +39,7 @@ def record(
         writer = minari_io.writer(
             os.fspath(dataset), envs.spec, _plain_spec(envs), name
         )
-        games = []
+        results = evaluation.Results(envs, run.runner.info_keys)
         # Each environment's game so far, as (observation, action, reward).
         trajectories: list[list[Any]] = [[] for _ in range(envs.num_envs)]
         with writer as (folder, write):
@@ -52,8 +52,8 @@ def record(
                     write(**_episode(envs.spec, trajectories[game.env], last, game))
                 for game in envs.finished:
                     trajectories[game.env] = []
-                games += finished
-        return {**evaluation.summarize(games), "folder": str(folder)}
+                results.note_step(finished)
+        return {**results.summary(), "folder": str(folder)}
 
 
 def _episode(

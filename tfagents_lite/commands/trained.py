@@ -19,8 +19,9 @@ from tfagents_lite.agents.base import Agent
 from tfagents_lite.commands.log import show_messages
 from tfagents_lite.config import parsing, settings
 from tfagents_lite.config.mistakes import Key
+from tfagents_lite.envs import eval_scope
 from tfagents_lite.envs.batch import EnvBatch
-from tfagents_lite.experiment import checkpoints, seeding
+from tfagents_lite.experiment import checkpoints, evaluation, seeding
 from tfagents_lite.experiment.folder import RunFolder
 from tfagents_lite.experiment.runner import Runner
 from tfagents_lite.networks import precision, weights
@@ -38,6 +39,7 @@ _TRAINING_ONLY = (
     "update_horizon",
 )
 _MAKE_ENV = "tfagents_lite.envs.factory.make_env"
+_EVAL_ENV = f"{eval_scope.PREFIX}make_env.env"
 _ENV_ONLY = ("env", "kwargs", "wrappers")
 
 
@@ -61,10 +63,7 @@ class Trained:
             1 if render_mode else episodes, render_mode=render_mode
         )
         self.check_bindings()
-        if difference := self.agent.spec.difference(envs.spec):
-            raise errors.UserError(
-                f"The agent does not fit this environment: {difference}"
-            )
+        evaluation.check_fits(self.agent, envs.spec)
         return envs, self.agent.make_actor(envs.num_envs, self.agent.evaluation_mode)
 
 
@@ -86,8 +85,10 @@ def open_run(
     saved = checkpoints.read_weights(folder.path, checkpoint)
     with parsing.isolated():
         given = parsing.parse(folder.config, gin_bindings, {"make_env.env": env})
+        if env is not None and _has_own_env(record["settings"]):
+            parsing.bind({_EVAL_ENV: env})
         skip = _TRAINING_ONLY if needs_env else _TRAINING_ONLY + _ENV_ONLY
-        settings.check_objects_given(record["settings"], skip)
+        settings.check_objects_given(record["settings"], skip, only_evaluates=True)
         if needs_env:
             _drop_kwargs_not_taken(given)
         check_bindings = functools.partial(
@@ -104,11 +105,23 @@ def open_run(
             yield Trained(runner, agent, saved["step"], check_bindings)
 
 
+def _has_own_env(saved: dict[str, str]) -> bool:
+    """Returns whether evaluation names an environment, which `env` must replace."""
+    return _EVAL_ENV in saved or "env" in _own_bindings()
+
+
+def _own_bindings() -> dict[str, Any]:
+    """Returns what is bound for evaluation's `make_env` alone."""
+    return gin.get_bindings(
+        eval_scope.PREFIX + _MAKE_ENV, resolve_references=False, inherit_scopes=False
+    )
+
+
 def _drop_kwargs_not_taken(given: set[Key]) -> None:
     """The run's `make_env.kwargs` may be meant for another constructor than `env`."""
     if any(key[1:] == (_MAKE_ENV, "kwargs") for key in given):
         return
-    bound = gin.get_bindings(_MAKE_ENV, resolve_references=False)
+    bound = gin.get_bindings(eval_scope.PREFIX + _MAKE_ENV, resolve_references=False)
     env = parsing.unwrap(bound.get("env"))
     kwargs = parsing.unwrap(bound.get("kwargs"))
     if not (callable(env) and isinstance(kwargs, dict)):
@@ -121,7 +134,8 @@ def _drop_kwargs_not_taken(given: set[Key]) -> None:
             dropped,
         )
         kept = {name: value for name, value in kwargs.items() if name not in dropped}
-        gin.bind_parameter(f"{_MAKE_ENV}.kwargs", kept)
+        scope = eval_scope.PREFIX if "kwargs" in _own_bindings() else ""
+        gin.bind_parameter(f"{scope}{_MAKE_ENV}.kwargs", kept)
 
 
 def _takes(function: Callable[..., Any], keyword: str) -> bool:

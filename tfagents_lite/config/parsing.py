@@ -12,6 +12,8 @@ import gin
 from tfagents_lite import agents, errors  # noqa: F401  (Registers the agents.)
 from tfagents_lite.config import externals, mistakes, statements
 from tfagents_lite.config.mistakes import Key
+from tfagents_lite.envs import eval_scope
+from tfagents_lite.experiment import trackers  # noqa: F401  (Registers them.)
 from tfagents_lite.networks.configurable import keep_signature
 
 _log = logging.getLogger(__name__)
@@ -81,11 +83,12 @@ def parse(files: Files, bindings: Bindings, shorthands: Mapping[str, Any]) -> se
     bind({name: value for name, value in shorthands.items() if value is not None})
     _check_macros()
     for scope, selector, argument in sorted(given):
-        _warn_of_dropped_keys(
-            f"{selector.rpartition('.')[2]}.{argument}",
-            old=from_files.get((scope, selector), {}).get(argument),
-            new=config[scope, selector][argument],
-        )
+        old = from_files.get((scope, selector), {}).get(argument)
+        own = config[scope, selector]
+        if old is None and scope == eval_scope.NAME and "env" not in own:
+            old = config.get(("", selector), {}).get(argument)  # Training's.
+        name = f"{scope}/{selector.rpartition('.')[2]}.{argument}".lstrip("/")
+        _warn_of_dropped_keys(name, old, new=own[argument])
     for _, configurable in gin.config._REGISTRY.items():  # The user's own layers.
         if inspect.isclass(configurable.wrapped):
             keep_signature(configurable.wrapped)

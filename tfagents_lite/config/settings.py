@@ -10,6 +10,7 @@ from tfagents_lite import errors
 from tfagents_lite.config import externals, parsing
 from tfagents_lite.config.mistakes import Key
 from tfagents_lite.config.parsing import PythonObject
+from tfagents_lite.envs import eval_scope
 
 _log = logging.getLogger(__name__)
 
@@ -22,11 +23,14 @@ _FIXED_ON_RUNNER = (
     "seed",
     "warm_start",
     "warm_start_checkpoint",
+    "warm_start_parts",
 )
 _ADJUSTABLE = (
     "LinearSchedule.",
     "make_env.num_workers",
+    "MLflow.",
     "PrioritizedSampler.importance_exponent",
+    "WandB.",
 )
 
 
@@ -80,7 +84,16 @@ def _operative() -> dict[str, Any]:
         for (scope, selector), values in sorted(gin.config._OPERATIVE_CONFIG.items())
         for name, value in sorted(values.items())
         if not selector.startswith("gin.")
+        if not _follows_training((scope, selector, name))
     }
+
+
+def _follows_training(key: Key) -> bool:
+    """Returns whether evaluation's environment has this setting only as training has it."""
+    scope, selector, argument = key
+    in_training = gin.config._OPERATIVE_CONFIG.get(("", selector), {})
+    own = gin.config._CONFIG.get((scope, selector), {})
+    return scope == eval_scope.NAME and argument in in_training and argument not in own
 
 
 def check_all_used(given: set[Key]) -> None:
@@ -126,17 +139,35 @@ def _unused() -> list[Key]:
             if (scope, selector) not in referred_to:
                 unused.append((scope, selector, "value"))
             continue
-        calls = [
-            arguments
+        calls = {
+            call_scope: arguments
             for (call_scope, callee), arguments in gin.config._OPERATIVE_CONFIG.items()
             if callee == selector and _is_within(call_scope, scope)
-        ]
+        }
         module = gin.config._REGISTRY[selector].wrapped.__module__
         if not calls and not module.startswith(_LIBRARIES):
             continue  # The user's own functions may be called later.
-        read = {name for arguments in calls for name in arguments}
+        read = {
+            name
+            for call_scope, arguments in calls.items()
+            for name in arguments
+            if call_scope != eval_scope.NAME or not _is_hidden((scope, selector, name))
+        }
         unused += [(scope, selector, name) for name in values if name not in read]
     return unused
+
+
+def _is_hidden(key: Key) -> bool:
+    """Returns whether the scope `eval` has another value in place of this binding's."""
+    scope, selector, argument = key
+    values = [
+        gin.config._CONFIG.get((place, selector), {})
+        for place in (scope, eval_scope.NAME)
+    ]
+    if not all(argument in bound for bound in values):
+        return False
+    ours, theirs = (repr(_expand(bound[argument])) for bound in values)
+    return ours != theirs
 
 
 def _is_within(scope: str, outer: str) -> bool:
@@ -147,6 +178,12 @@ def _refuse_unused(keys: list[Key]) -> None:
     lines = []
     for key in keys:
         scope, selector, argument = key
+        if _is_hidden(key):
+            lines.append(
+                f"The binding {_name(key)} would do nothing: evaluation has its own. Bind "
+                f"{eval_scope.PREFIX}{_name(key)}."
+            )
+            continue
         word = scope if selector == "gin.macro" else argument
         lines.append(
             f"The binding {_name(key)} would do nothing: this run does not use it, or "
@@ -156,12 +193,25 @@ def _refuse_unused(keys: list[Key]) -> None:
         raise errors.UserError("\n".join(lines))
 
 
-def check_objects_given(saved: dict[str, str], skip: Collection[str] = ()) -> None:
-    """Refuses to go on without the Python objects that a run was given."""
+def check_objects_given(
+    saved: dict[str, str], skip: Collection[str] = (), only_evaluates: bool = False
+) -> None:
+    """Refuses to go on without the Python objects that a run was given.
+
+    Args:
+        only_evaluates: Whether evaluation's own binding stands in for training's.
+    """
     bound = _bound()
+
+    def is_given(name: str) -> bool:
+        unscoped = name.removeprefix(eval_scope.PREFIX)
+        if unscoped not in saved:  # Only evaluation reads it, from either binding.
+            return name in bound or unscoped in bound
+        return name in bound or (only_evaluates and eval_scope.PREFIX + name in bound)
+
     needed = [name for name, value in saved.items() if value == _OBJECT]
     if missing := [
-        n for n in needed if n not in bound and n.rpartition(".")[2] not in skip
+        n for n in needed if not is_given(n) and n.rpartition(".")[2] not in skip
     ]:
         raise errors.UserError(
             f"This run was given a Python object for {', '.join(missing)}, which its folder "
@@ -182,6 +232,10 @@ def changes(saved: dict[str, str], adjustable: Collection[str]) -> list[str]:
     unsafe: list[str] = []
     for name in sorted(saved.keys() | current.keys()):
         owner, _, argument = name.rpartition(".")
+        if name.startswith(eval_scope.PREFIX):
+            old, new = (side.get(name, "the default") for side in (saved, current))
+            safe += [f"{name}: {old} -> {new}"] if old != new else []
+            continue
         # A setting that a later release adds is no change, and a part that comes or goes
         # shows in the binding that names it.
         is_new = name not in saved and name not in bound

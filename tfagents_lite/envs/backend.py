@@ -9,7 +9,7 @@ import gymnasium as gym
 import numpy as np
 
 from tfagents_lite import errors, specs
-from tfagents_lite.envs import results, wrappers
+from tfagents_lite.envs import infos, results, wrappers
 
 MAX_REPLAYED_STEPS = 100_000
 """A longer episode is not put back on resume, so that its action log stays small."""
@@ -101,10 +101,15 @@ class SerialBackend:
 
     def step(self, action: specs.Nest) -> Outcome:
         steps = [self._step(i, row) for i, row in enumerate(specs.unbatch(action))]
-        observations, rewards, terminated, truncated, infos = zip(*steps)
+        observations, rewards, terminated, truncated, step_infos = zip(*steps)
         # Copied before any reset, which may write into the array that step returned.
         observation = last = self._read(observations, terminated)
         if True in terminated or True in truncated:
+            # A reset may clear the dict that holds the episode's last values, too.
+            step_infos = tuple(
+                infos.copied(info) if ended or cut else info
+                for _, _, ended, cut, info in steps
+            )
             following = [
                 self._start(i, self._episodes[i] + 1) if ended or cut else shown
                 for i, (shown, _, ended, cut, _) in enumerate(steps)
@@ -117,7 +122,7 @@ class SerialBackend:
             np.array(terminated),
             np.array(truncated),
             np.array(self._lives),
-            list(infos),
+            list(step_infos),
         )
 
     def logs(self) -> list[dict[str, Any]]:

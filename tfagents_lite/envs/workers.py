@@ -181,6 +181,7 @@ class _FactoryPackage:
         self._factory = buffer.getvalue()
         self._modules = modules
         self._config = gin.config_str()
+        self.scope = gin.current_scope()
         imported = {statement.module for statement in gin.config._IMPORTS}
         self._from_imports = {
             (reference.configurable.module, reference.configurable.name)
@@ -208,7 +209,10 @@ def _serve(pipe: Connection, package: _FactoryPackage, indices: list[int]) -> No
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
     try:
-        with contextlib.closing(SerialBackend(package.open(), indices)) as backend:
+        factory = package.open()
+        with gin.config_scope(package.scope):
+            backend = SerialBackend(factory, indices)
+        with contextlib.closing(backend):
             while request := _next_request(pipe):
                 method, arguments = request
                 pipe.send((getattr(backend, method)(*arguments), None))

@@ -58,6 +58,7 @@ class Callbacks:
     """A run's callbacks. Each may be a class, or any object that has some of the hooks.
 
     Attributes:
+        instances: The callbacks, with each class made into an object.
         hooks: For each hook's name, the methods that override it.
         stop_requested: Whether one has returned True.
     """
@@ -70,6 +71,7 @@ class Callbacks:
                     f"Runner.callbacks: {callback!r} is not a Callback."
                 )
             _warn_of_unused_methods(callback)
+        self.instances = callbacks
         self.stop_requested = False
         self.hooks: dict[str, list[Callable[..., Any]]] = {
             name: [getattr(c, name) for c in callbacks if _overrides(c, name)]

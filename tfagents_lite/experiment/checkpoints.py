@@ -39,7 +39,8 @@ def read_weights(base_dir: Path, checkpoint: str | int) -> dict[str, Any]:
     if checkpoint == "best":
         if not layout.best.exists():
             raise errors.UserError(
-                f"{base_dir} has no best weights: it was never evaluated."
+                f"{base_dir} has no best weights: it was never evaluated, or never with a "
+                "number for Runner.best_by."
             )
         return archive.load(layout.best)
     recent = {step: path / WEIGHTS for step, path in layout.saved_checkpoints().items()}
@@ -83,7 +84,6 @@ class Checkpointer:
             storage = agent.replay.storage
             self._journal = Journal(self._layout.replay, storage, STEP_PATTERN)
         self._replay_saved_at: int | None = None
-        self._best_score = -math.inf
         self._damaged: list[Path] = []
 
     def restore(self, max_step: float = math.inf) -> Checkpoint | None:
@@ -111,7 +111,7 @@ class Checkpointer:
         return None
 
     def start(self) -> None:
-        """Sets damaged checkpoints aside, and finds the score that the best weights have."""
+        """Sets damaged checkpoints aside, and drops best weights that no checkpoint backs."""
         layout = self._layout
         with layout.writing():
             layout.checkpoints.mkdir(exist_ok=True)
@@ -120,11 +120,6 @@ class Checkpointer:
             if not layout.saved_checkpoints():
                 # They are from an earlier start, which ended before its first checkpoint.
                 layout.best.unlink(missing_ok=True)
-        if layout.best.exists():
-            try:
-                self._best_score = archive.load(layout.best).get("score", -math.inf)
-            except archive.DamagedError as error:
-                _log.warning("%s The next evaluation replaces it.", error)
 
     def save(self, runner_state: dict[str, Any]) -> None:
         """Writes a checkpoint. Nothing older is touched until it is whole.
@@ -141,7 +136,7 @@ class Checkpointer:
                 shutil.rmtree(partial)
             try:
                 partial.mkdir(parents=True)
-                self._save_weights(partial / WEIGHTS)
+                save_weights(partial / WEIGHTS, agent)
                 if self._journal and agent.replay is not None:
                     chunks = self._journal.chunks
                     if not is_repeat:
@@ -160,13 +155,7 @@ class Checkpointer:
     def keep_weights(self) -> None:
         with self._layout.writing():
             self._layout.kept.mkdir(exist_ok=True)
-            self._save_weights(self._layout.kept_weights(self._agent.steps))
-
-    def offer_best(self, score: float) -> None:
-        if score > self._best_score:
-            with self._layout.writing():
-                self._save_weights(self._layout.best, score=score)
-            self._best_score = score
+            save_weights(self._layout.kept_weights(self._agent.steps), self._agent)
 
     def _load(self, folder: Path, max_step: float) -> Checkpoint:
         agent = self._agent
@@ -193,12 +182,12 @@ class Checkpointer:
             self._replay_saved_at = checkpoint.step
         return checkpoint
 
-    def _save_weights(self, path: Path, **more: Any) -> None:
-        agent = self._agent
-        parts = weights.export(agent.parts)
-        weights.check_finite(parts, agent.steps)
-        spec = agent.spec.to_json()
-        archive.save(path, {"step": agent.steps, "spec": spec, "parts": parts, **more})
+
+def save_weights(path: Path, agent: Agent, **more: Any) -> None:
+    parts = weights.export(agent.parts)
+    weights.check_finite(parts, agent.steps)
+    spec = agent.spec.to_json()
+    archive.save(path, {"step": agent.steps, "spec": spec, "parts": parts, **more})
 
 
 def check_spaces(saved: dict[str, Any], spec: specs.EnvSpec, source: str) -> None:

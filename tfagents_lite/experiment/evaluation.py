@@ -1,13 +1,42 @@
 """Plays whole games with an actor, apart from training."""
 
-from collections.abc import Callable, Iterator
+import collections
+import logging
+import math
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from tfagents_lite import specs
+from tfagents_lite import errors, specs
 from tfagents_lite.agents.actor import Actor, Mode
 from tfagents_lite.agents.base import Agent
+from tfagents_lite.envs import eval_scope, infos
 from tfagents_lite.envs.batch import EnvBatch, Game
+
+_log = logging.getLogger(__name__)
+
+_GAME_COLUMNS = (
+    "episodes",
+    "mean_return",
+    "std_return",
+    "mean_length",
+    "truncated_episodes",
+)
+
+
+def columns(info_keys: Sequence[str]) -> list[str]:
+    """Returns the names that a summary can have."""
+    return [*_GAME_COLUMNS, *(f"info/{key}" for key in info_keys)]
+
+
+def check_fits(agent: Agent, spec: specs.EnvSpec) -> None:
+    """Refuses an environment in which the agent cannot act."""
+    if difference := agent.spec.difference(spec):
+        which = "this environment"
+        if eval_scope.is_bound():
+            which = f"evaluation's environment ({eval_scope.PREFIX}make_env)"
+        raise errors.UserError(f"The agent does not fit {which}: {difference}")
 
 
 def play(
@@ -29,31 +58,122 @@ def play(
         yield step, games
 
 
-def summarize(games: list[Game]) -> dict[str, float]:
-    scores = [game.score for game in games]
-    return {
-        "episodes": len(games),
-        "mean_return": float(np.mean(scores)),
-        "std_return": float(np.std(scores)),
-        "mean_length": float(np.mean([game.length for game in games])),
-        "truncated_episodes": sum(game.truncated for game in games),
-    }
+class _Episode(NamedTuple):
+    game: Game
+    info: dict[str, float]  # The last value of each key that has one.
 
 
-def evaluate(
+class Results:
+    """The games that `play` yields, each with the last value of each of `info_keys`.
+
+    Episode k is game k // num_envs of environment k % num_envs. So it has the same seed
+    whichever policy plays it, and however soon the others end.
+    """
+
+    def __init__(self, envs: EnvBatch, info_keys: Sequence[str] = ()) -> None:
+        self._envs = envs
+        self._keys = list(dict.fromkeys(info_keys))
+        self._latest: list[dict[str, float]] = [{} for _ in range(envs.num_envs)]
+        self._played = collections.Counter[int]()
+        self._episodes: dict[int, _Episode] = {}
+        self._other_keys: set[str] = set()
+
+    def note_step(self, games: list[Game]) -> None:
+        """Takes in the step that the environments have just made, which completed `games`."""
+        envs = self._envs
+        for key in self._keys:
+            for latest, info in zip(self._latest, envs.outcome.infos):
+                if (value := infos.read(info, key)) is not None:
+                    latest[key] = value
+        for game in games:
+            latest = self._latest[game.env]
+            known = {key: x for key, x in latest.items() if not math.isnan(x)}
+            number = self._played[game.env] * envs.num_envs + game.env
+            self._episodes[number] = _Episode(game, known)
+            self._played[game.env] += 1
+            if len(latest) < len(self._keys):
+                self._other_keys |= infos.names(envs.outcome.infos[game.env])
+        for game in envs.finished:
+            self._latest[game.env] = {}
+
+    def by_episode(self) -> dict[str, Any]:
+        """Returns lists in the episodes' order, with None where an info had no value."""
+        episodes = [self._episodes[number] for number in sorted(self._episodes)]
+        return {
+            "returns": [episode.game.score for episode in episodes],
+            "lengths": [episode.game.length for episode in episodes],
+            "infos": {
+                key: [episode.info.get(key) for episode in episodes]
+                for key in self._keys
+            },
+        }
+
+    def summary(self, warned: set[str] | None = None) -> dict[str, float]:
+        """Returns the means, and warns of each key that some episodes lack.
+
+        Args:
+            warned: Keys not to warn of again. This adds to it.
+        """
+        games = [episode.game for episode in self._episodes.values()]
+        scores = [game.score for game in games]
+        summary = {
+            "episodes": len(games),
+            "mean_return": float(np.mean(scores)),
+            "std_return": float(np.std(scores)),
+            "mean_length": float(np.mean([game.length for game in games])),
+            "truncated_episodes": sum(game.truncated for game in games),
+        }
+        warned = set() if warned is None else warned
+        for key, values in self.by_episode()["infos"].items():
+            known = [value for value in values if value is not None]
+            if known:
+                summary[f"info/{key}"] = float(np.mean(known))
+            # That none has it, and that only some have it, are each worth a warning.
+            problem = f"{key} in {'some' if known else 'none'}"
+            if len(known) < len(games) and problem not in warned:
+                warned.add(problem)
+                self._warn_of_missing(key, len(known))
+        return summary
+
+    def _warn_of_missing(self, key: str, count: int) -> None:
+        if count:
+            _log.warning(
+                "Runner.info_keys: only %d of %d evaluation episodes had a number for '%s', "
+                "and info/%s is the mean of those. For a rate, give it in every episode.",
+                count,
+                len(self._episodes),
+                key,
+                key,
+            )
+        else:
+            _log.warning(
+                "Runner.info_keys: no evaluation episode had a number for '%s', so there is "
+                "no info/%s.%s",
+                key,
+                key,
+                errors.suggestion(str(key), self._other_keys - {key}),
+            )
+
+
+def collect(
     actor: Actor,
     envs: EnvBatch,
     episodes: int,
     seed: int,
-    interrupted: Callable[[], object] = lambda: False,
+    info_keys: Sequence[str] = (),
+) -> Results:
+    """Plays `episodes` games."""
+    results = Results(envs, info_keys)
+    for _, games in play(actor, envs, episodes, seed):
+        results.note_step(games)
+    return results
+
+
+def evaluate(
+    actor: Actor, envs: EnvBatch, episodes: int, seed: int
 ) -> dict[str, float]:
-    """Returns the summary of `episodes` games, or nothing if it is interrupted."""
-    games: list[Game] = []
-    for _, finished in play(actor, envs, episodes, seed):
-        if interrupted():
-            return {}
-        games += finished
-    return summarize(games)
+    """Returns the summary of `episodes` games."""
+    return collect(actor, envs, episodes, seed).summary()
 
 
 class Evaluator:
@@ -63,17 +183,25 @@ class Evaluator:
         open_envs: Returns environments for that many episodes.
     """
 
-    def __init__(self, agent: Agent, open_envs: Callable[[int], EnvBatch]) -> None:
+    def __init__(
+        self,
+        agent: Agent,
+        open_envs: Callable[[int], EnvBatch],
+        info_keys: Sequence[str],
+    ) -> None:
         self._agent = agent
         self._open_envs = open_envs
+        self._info_keys = info_keys
         self._envs: EnvBatch | None = None
         self._actors: dict[tuple[Mode, float], Actor] = {}
+        self._warned: set[str] = set()
 
     def prepare(self, episodes: int) -> tuple[Actor, EnvBatch]:
         """Makes what is missing. A callback may have changed how the agent is evaluated."""
         agent = self._agent
         if self._envs is None:
             self._envs = self._open_envs(episodes)
+            check_fits(agent, self._envs.spec)
         kind = (agent.evaluation_mode, agent.epsilon_eval)
         if kind not in self._actors:
             actor = agent.make_actor(self._envs.num_envs, agent.evaluation_mode)
@@ -82,10 +210,13 @@ class Evaluator:
 
     def evaluate(
         self, episodes: int, run_seed: int, interrupted: Callable[[], object]
-    ) -> dict[str, float]:
-        """Returns the games' summary, or nothing if it is interrupted."""
+    ) -> dict[str, float] | None:
+        """Returns the games' summary, or None if it is interrupted."""
         actor, envs = self.prepare(episodes)
-        seed = np.random.SeedSequence([run_seed, self._agent.steps]).generate_state(1)[
-            0
-        ]
-        return evaluate(actor, envs, episodes, int(seed), interrupted)
+        seeds = np.random.SeedSequence([run_seed, self._agent.steps])
+        results = Results(envs, self._info_keys)
+        for _, games in play(actor, envs, episodes, int(seeds.generate_state(1)[0])):
+            if interrupted():
+                return None
+            results.note_step(games)
+        return results.summary(self._warned)

@@ -17,6 +17,8 @@ from tfagents_lite import errors
 STEP_PATTERN = r"step-([0-9]{12})"
 WEIGHTS = "weights.npz"
 STATE = "state.npz"
+TAG_PREFIXES = {"metrics": "train", "evaluations": "eval"}
+"""What TensorBoard and the trackers put before the columns of each table."""
 
 _EVENTS_PATTERN = r"events\.out\.tfevents\.([0-9]+)\.tfagents-lite"
 # TensorBoard's own writer, which version 0.1.0 used: time, host, process and a counter.
@@ -32,6 +34,7 @@ class Layout:
         self.config = root / "config.gin"
         self.lock = root / ".lock"
         self.tensorboard = root / "tensorboard"
+        self.trackers = root / "trackers"
         self.checkpoints = root / "checkpoints"
         self.partial_checkpoint = self.checkpoints / ".partial"
         self.replay = self.checkpoints / "replay"
@@ -40,6 +43,9 @@ class Layout:
 
     def table(self, name: str) -> Path:
         return self.root / f"{name}.csv"
+
+    def tracker_log(self, package: str) -> Path:
+        return self.trackers / f"{package}.log"
 
     def new_edited_table(self, name: str) -> Path:
         """Returns a free name for the user's version of a table."""

@@ -2,16 +2,18 @@
 
 import collections
 import logging
+import math
 import statistics
 import time
 from collections.abc import Sequence
 from typing import Any
 
 from tfagents_lite import errors
+from tfagents_lite.envs import infos
 from tfagents_lite.envs.batch import EnvBatch
 from tfagents_lite.experiment.callbacks import Callbacks
 from tfagents_lite.experiment.events import EventFile
-from tfagents_lite.experiment.layout import Layout
+from tfagents_lite.experiment.layout import TAG_PREFIXES, Layout
 from tfagents_lite.experiment.progress import Progress
 from tfagents_lite.experiment.tables import Table
 
@@ -22,7 +24,6 @@ _COLUMNS = {
     "metrics": ("step", "seconds", "steps_per_second", "episodes", "mean_return"),
     "evaluations": ("step",),
 }
-_TAG_PREFIXES = {"metrics": "train", "evaluations": "eval"}
 _RECENT_EPISODES = 100
 
 
@@ -61,15 +62,16 @@ class Reporter:
         for table in self._tables.values():
             table.start(keep_later_rows)
         self._events = EventFile(self._layout)
-        for name, prefix in _TAG_PREFIXES.items():
+        for name, prefix in TAG_PREFIXES.items():
             self._events.write(prefix, self._tables[name].rows())
 
     def note_step(self, step: int, envs: EnvBatch) -> None:
         """Logs the games that the last step finished, and adds up its infos."""
         for key, entry in self._infos.items():
             for info in envs.outcome.infos:
-                if key in info:
-                    entry[0] += _as_number(key, info[key])
+                value = infos.read(info, key)
+                if value is not None and not math.isnan(value):
+                    entry[0] += value
                     entry[1] += 1
         for game in envs.finished:
             row = {
@@ -114,6 +116,10 @@ class Reporter:
         _log.info("Evaluation at step %s: %s", f"{step:,}", summary)
         self._write("evaluations", "on_evaluation", {"step": step, **result})
 
+    def evaluations(self) -> list[dict[str, Any]]:
+        """Returns the rows of `evaluations.csv`, as text."""
+        return self._tables["evaluations"].rows()
+
     def state(self) -> dict[str, Any]:
         """Puts the logs safely on disk, and returns where they stand."""
         for table in self._tables.values():
@@ -143,15 +149,6 @@ class Reporter:
 
     def _write(self, table: str, hook: str, row: dict[str, Any]) -> None:
         self._tables[table].append(row)
-        if table in _TAG_PREFIXES:
-            self._events.write(_TAG_PREFIXES[table], [row])
+        if table in TAG_PREFIXES:
+            self._events.write(TAG_PREFIXES[table], [row])
         self._callbacks.call_with_row(hook, row)
-
-
-def _as_number(key: str, value: Any) -> float:
-    try:
-        return float(value)
-    except (TypeError, ValueError):
-        raise errors.UserError(
-            f"Runner.info_keys names '{key}', which is {value!r} and not a number."
-        ) from None

@@ -1,5 +1,7 @@
 """The run, as a callback sees it."""
 
+import numbers
+import os
 import types
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -61,6 +63,10 @@ class Run:
                 settings[binding] = changed[name]
         return types.MappingProxyType(settings)
 
+    def plain_settings(self) -> dict[str, Any]:
+        """Returns `settings` as JSON can hold them."""
+        return {name: _plain(value) for name, value in self.settings.items()}
+
     def log(self, name: str, value: float) -> None:
         """Adds to a column of `metrics.csv`. A row holds the mean since the last row."""
         if not isinstance(name, str):
@@ -107,6 +113,21 @@ class Run:
             state["overrides"], current
         ).items():
             self.set(binding, value)
+
+
+def _plain(value: Any) -> Any:
+    """Gives a Python object by its name or its class, which are the same at every start."""
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    if isinstance(value, dict):
+        return {str(key): _plain(item) for key, item in value.items()}
+    if value is None or isinstance(value, bool):
+        return value
+    if isinstance(value, str | os.PathLike):
+        return str(value)
+    if isinstance(value, numbers.Real):
+        return int(value) if isinstance(value, numbers.Integral) else float(value)
+    return f"<{getattr(value, '__name__', type(value).__name__)}>"
 
 
 def _check_count(**settings: Any) -> None:

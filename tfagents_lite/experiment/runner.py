@@ -4,8 +4,7 @@ import contextlib
 import dataclasses
 import functools
 import logging
-import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -14,10 +13,18 @@ import keras
 
 from tfagents_lite import errors, schedules, specs
 from tfagents_lite.agents.base import Agent
-from tfagents_lite.envs import factory
+from tfagents_lite.envs import eval_scope, factory
 from tfagents_lite.envs.batch import EnvBatch
-from tfagents_lite.experiment import checkpoints, evaluation, seeding
-from tfagents_lite.experiment.callbacks import Callback, Callbacks
+from tfagents_lite.experiment import (
+    best,
+    checkpoints,
+    evaluation,
+    seeding,
+    trackers,
+    warm_start,
+)
+from tfagents_lite.experiment.arguments import RunnerArguments
+from tfagents_lite.experiment.callbacks import Callbacks
 from tfagents_lite.experiment.folder import RunFolder
 from tfagents_lite.experiment.layout import Layout
 from tfagents_lite.experiment.metrics import Reporter
@@ -30,74 +37,15 @@ _log = logging.getLogger(__name__)
 
 @gin.configurable
 @dataclasses.dataclass(eq=False)
-class Runner:
+class Runner(RunnerArguments):
     """Steps environments, hands each step to the agent, and logs, evaluates and saves.
 
-    Call `build`, `restore`, `run` and `close`, in that order. Only `run` writes. Periods
-    count agent steps, summed over environments, and 0 turns one off. A run always logs,
-    evaluates and saves at its end.
-
-    Attributes:
-        agent: Makes the agent from a `Task`.
-        steps: When to stop. A run can overshoot by less than `num_envs`.
-        keep_weights_period: Between copies of the weights that are never deleted.
-        eval_episodes: For each evaluation; 0 turns evaluation off.
-        eval_num_envs: How many of those are played at once.
-        eval_max_steps: An evaluation episode is cut off after this many steps.
-        info_keys: Values from the environment's `info` whose means are logged.
-        warm_start: A run folder whose weights a new run starts from.
-        warm_start_checkpoint: Which of them: 'last', 'best' or a step.
-        debug: Runs eagerly, with environments in this process and full tracebacks.
-        make_env: Makes a batch of environments.
+    Call `build`, `restore`, `run` and `close`, in that order. Only `run` writes. A run
+    always logs, evaluates and saves at its end.
     """
 
-    agent: Callable[[specs.Task], Agent] | None = None
-    steps: int = 100_000
-    seed: int = 0
-    num_envs: int = 1
-    log_period: int = 1_000
-    checkpoint_period: int = 25_000
-    keep_weights_period: int = 0
-    save_replay: bool = True
-    eval_period: int = 25_000
-    eval_episodes: int = 10
-    eval_num_envs: int = 5
-    eval_max_steps: int = 27_000
-    info_keys: Sequence[str] = ()
-    callbacks: Sequence[Callback] = ()
-    warm_start: str | os.PathLike[str] | None = None
-    warm_start_checkpoint: str | int = "last"
-    debug: bool = False
-    make_env: Callable[..., EnvBatch] = factory.make_env
-
     def __post_init__(self) -> None:
-        if self.agent is None:
-            raise errors.UserError(
-                "No agent is set. Give a preset, as in --gin_files=dqn_cartpole "
-                "(`tfagents-lite presets` lists them), or bind Runner.agent."
-            )
-        errors.check_factories(agent=self.agent)
-        errors.check_integers(
-            0,
-            seed=self.seed,
-            log_period=self.log_period,
-            checkpoint_period=self.checkpoint_period,
-            keep_weights_period=self.keep_weights_period,
-            eval_period=self.eval_period,
-            eval_episodes=self.eval_episodes,
-        )
-        errors.check_integers(
-            1,
-            steps=self.steps,
-            num_envs=self.num_envs,
-            eval_num_envs=self.eval_num_envs,
-            eval_max_steps=self.eval_max_steps,
-        )
-        errors.check_numbers(0, 2**32 - 1, seed=self.seed)
-        errors.check_booleans(save_replay=self.save_replay, debug=self.debug)
-        for name in ("info_keys", "callbacks"):
-            if not isinstance(value := getattr(self, name), list | tuple):
-                raise errors.UserError(f"Runner.{name} must be a list, not {value!r}.")
+        super().__post_init__()
         self._callbacks = Callbacks(self.callbacks)
         self.envs: EnvBatch | None = None
         self._evaluator: evaluation.Evaluator | None = None
@@ -135,13 +83,16 @@ class Runner:
             if _declared_offline(self.agent) is False:
                 raise
             self._missing_env = error
+            with contextlib.suppress(factory.NoEnvironmentError):
+                return None, self._try_eval_env()
             _log.info("No --env was given, so no episodes will be played.")
             return None, error.spec
         return envs, envs.spec
 
     def open_eval_envs(self, episodes: int, **options: Any) -> EnvBatch:
         count = min(episodes, self.eval_num_envs)
-        return self.open_envs(count, step_cap=self.eval_max_steps, **options)
+        with eval_scope.entered():
+            return self.open_envs(count, step_cap=self.eval_max_steps, **options)
 
     def build(self, resumed: Path | None = None) -> Agent:
         """Makes the environments and the agent, and writes nothing.
@@ -152,15 +103,21 @@ class Runner:
         if self.debug and keras.config.is_traceback_filtering_enabled():
             keras.config.disable_traceback_filtering()
             self._cleanup.callback(keras.config.enable_traceback_filtering)
+        trackers.check_usable(self._callbacks.instances)
         self._cleanup.enter_context(seeding.seeded(self.seed))
         self.envs, spec = self.open_task_envs(self.num_envs)
         agent = self.make_agent(self._as_trained(spec, resumed))
         self._agent = agent
         agent.prepare()
-        if self.envs:
-            self._evaluator = evaluation.Evaluator(agent, self.open_eval_envs)
+        if spec.action_space is not specs.UNKNOWN:
+            self._evaluator = evaluation.Evaluator(
+                agent, self.open_eval_envs, self.info_keys
+            )
             if self.eval_episodes:
                 self._evaluator.prepare(self.eval_episodes)
+            elif eval_scope.is_bound():  # For a callback, or for `eval` afterwards.
+                evaluation.check_fits(agent, self._try_eval_env())
+        best.check_column(self.best_by, self.info_keys, agent)
         if agent.offline:
             self.envs = None
         return agent
@@ -206,12 +163,19 @@ class Runner:
         agent = self._agent
         self._start_envs()
         self._checkpointer.start()
+        self._best = best.BestWeights(
+            Layout(self._folder.path), agent, self.best_by, self._run.plain_settings()
+        )
         schedule = agent.update_schedule
         self._time_left = TimeLeft(
             agent.steps, self.steps, schedule.learning_starts, schedule.update_period
         )
         progress = Progress(agent.steps, self.steps, self._time_left)
-        with contextlib.closing(progress), StopSignals() as self._signals:
+        with (
+            trackers.closing(self._callbacks.instances),
+            contextlib.closing(progress),
+            StopSignals() as self._signals,
+        ):
             # Rows beyond a later checkpoint are results, and not the leftovers of a kill.
             wound_back = self._saved_step < self._folder.last_checkpoint()
             self._reporter.start(progress, keep_later_rows=wound_back)
@@ -332,47 +296,38 @@ class Runner:
             result |= self._agent.validate()
         if result:
             self._reporter.note_evaluation(self._agent.steps, result)
-            loss = result.get("validation_loss")
-            score = result["mean_return"] if loss is None else -loss
-            self._checkpointer.offer_best(score)
+            self._best.offer(self._reporter.evaluations())
         return True
 
     def _play_evaluation(self) -> dict[str, float] | None:
         """Returns the games' summary, or None if a signal cut them short."""
         if not (self._evaluator and self.eval_episodes):
             return {}
-        summary = self._evaluator.evaluate(
+        return self._evaluator.evaluate(
             self.eval_episodes, self.seed, lambda: self._signals.received
         )
-        return summary or None
+
+    def _try_eval_env(self) -> specs.EnvSpec:
+        with eval_scope.entered():
+            envs = self.make_env(num_envs=1, in_process=True)
+        envs.close()
+        return envs.spec
 
     def _as_trained(self, spec: specs.EnvSpec, resumed: Path | None) -> specs.EnvSpec:
-        """Returns `spec` with images read as the weights that it will get read them."""
         source = resumed or self.warm_start
         if not source:
             return spec
         checkpoint = "last" if resumed else self.warm_start_checkpoint
-        try:
-            saved = checkpoints.read_weights(Path(source).expanduser(), checkpoint)
-        except errors.UserError:
-            return spec  # Loading those weights will say what is wrong.
-        return spec.with_layout_of(specs.EnvSpec.from_json(saved["spec"]))
+        return warm_start.as_trained(spec, Path(source).expanduser(), checkpoint)
 
     def load_warm_start(self) -> None:
         """Gives a new run the weights of `warm_start`, if that is set."""
-        if not self.warm_start:
-            return
-        source = Path(self.warm_start).expanduser()
-        saved = checkpoints.read_weights(source, self.warm_start_checkpoint)
-        fresh = self._agent.warm_start(saved["parts"])
-        checkpoints.check_spaces(saved, self._agent.spec, str(source))
-        _log.info("Starting from the weights of %s at step %d.", source, saved["step"])
-        for part in fresh:
-            _log.info(
-                "That run has no %s network: this one's %s head starts fresh.",
-                part,
-                part,
-            )
+        warm_start.load(
+            self._agent,
+            self.warm_start,
+            self.warm_start_checkpoint,
+            self.warm_start_parts,
+        )
 
 
 def _declared_offline(make_agent: Any) -> bool | None:

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 import keras
 import numpy as np
 
-from tfagents_lite import specs
+from tfagents_lite import errors, specs
 from tfagents_lite.agents.base import Agent
 from tfagents_lite.commands.check import networks
 from tfagents_lite.commands.check.probing import Probe, Repeatability
@@ -43,6 +43,7 @@ def about_run(runner: Runner, agent: Agent, probe: Probe | None) -> Iterator[str
         yield from _bounds(probe)
         yield from _unused_mask(probe)
         yield from _misnamed_mask(probe.spec)
+        yield from _unseen_info_keys(probe)
         yield from _observation_scale(probe)
         yield from _endless_episodes(runner, probe)
     if probe and not agent.offline:
@@ -79,6 +80,15 @@ def _unused_mask(probe: Probe) -> Iterator[str]:
         yield (
             "The environment's info has an action_mask, which agents do not read there. "
             "Bind make_env.wrappers = [@ActionMaskFromInfo]."
+        )
+
+
+def _unseen_info_keys(probe: Probe) -> Iterator[str]:
+    for key in probe.unseen_info_keys:
+        hint = errors.suggestion(str(key), map(str, probe.info_keys))
+        yield (
+            f"Runner.info_keys names '{key}', which no info had in random play of "
+            f"training's environment.{hint}"
         )
 
 

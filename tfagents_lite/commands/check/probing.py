@@ -19,7 +19,7 @@ from gymnasium import spaces
 from tfagents_lite import distributions, specs
 from tfagents_lite.compiled import Compiled
 from tfagents_lite.config import settings
-from tfagents_lite.envs import atari, factory
+from tfagents_lite.envs import atari, factory, infos
 from tfagents_lite.envs.backend import SerialBackend
 from tfagents_lite.envs.batch import EnvBatch, Game
 from tfagents_lite.experiment.runner import Runner
@@ -62,6 +62,8 @@ class Probe:
         frames: A sample of the observations, each a batch of one.
         rewards: Of every step, as the learner sees them.
         ends: For every step, whether it ended the learner's episode.
+        info_keys: Those of the infos, nested ones as 'a/b'.
+        unseen_info_keys: Those of `Runner.info_keys` that no info had.
         out_of_bounds: For each float Box that was left, the first value outside it.
     """
 
@@ -72,6 +74,7 @@ class Probe:
     ends: list[bool] = dataclasses.field(default_factory=list)
     games: list[Game] = dataclasses.field(default_factory=list)
     info_keys: set[str] = dataclasses.field(default_factory=set)
+    unseen_info_keys: list[str] = dataclasses.field(default_factory=list)
     out_of_bounds: dict[str, str] = dataclasses.field(default_factory=dict)
     repeatability: Repeatability = Repeatability.EXACT
 
@@ -113,6 +116,7 @@ def probe(runner: Runner) -> Probe | None:
         return None
     with first_copy as envs:
         found = Probe(envs.spec, _time_limit(envs))
+        found.unseen_info_keys = list(runner.info_keys)
         moves, starts = _play(envs, runner.seed, found)
     with fresh_copy() as envs:
         envs.reset(runner.seed)
@@ -164,7 +168,11 @@ def _play(
         found.rewards.append(float(step.reward[0]))
         found.ends.append(bool(step.terminated[0] or step.truncated[0]))
         found.games += envs.finished
-        found.info_keys.update(envs.outcome.infos[0])
+        info = envs.outcome.infos[0]
+        found.info_keys.update(info, infos.names(info))
+        found.unseen_info_keys = [
+            key for key in found.unseen_info_keys if infos.read(info, key) is None
+        ]
         if step.first[0]:
             _note_out_of_bounds(boxes, step.observation, found.out_of_bounds)
         _note_out_of_bounds(boxes, step.next_observation, found.out_of_bounds)

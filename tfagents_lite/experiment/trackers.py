@@ -1,0 +1,311 @@
+"""Callbacks that send a run's settings, metrics and evaluations to a tracker.
+
+Each tracker's library runs in a process of its own, `tracker_process.py`. There it can
+fail, hang or draw random numbers, and training goes on as it would have.
+"""
+
+import contextlib
+import hashlib
+import importlib.util
+import json
+import logging
+import os
+import queue
+import signal
+import subprocess
+import sys
+import threading
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import IO, TYPE_CHECKING, Any
+
+import gin
+
+from tfagents_lite import csv_logs, errors
+from tfagents_lite.experiment import tracker_process
+from tfagents_lite.experiment.callbacks import Callback
+from tfagents_lite.experiment.layout import TAG_PREFIXES, Layout
+
+if TYPE_CHECKING:
+    from tfagents_lite.experiment.run import Run
+
+_log = logging.getLogger(__name__)
+
+# The Runner's other settings leave what is learnt as it is.
+_SHAPING_ON_RUNNER = ("agent", "num_envs", "seed", "warm_start")
+
+
+class Tracker(Callback):
+    """What the trackers share. Making one imports and starts nothing."""
+
+    package: str  # Also the name of its extra.
+    title: str
+
+    def __init__(self, timeout: float, name: str | None, **options: Any) -> None:
+        errors.check_positive(timeout=timeout)
+        self._check_text(name=name)
+        self._timeout = float(timeout)
+        self._name = name
+        self._options = options
+        self._sender: _Sender | None = None
+
+    def on_start(self, run: "Run") -> None:
+        layout = Layout(run.base_dir.absolute())
+        # A tracker's own settings stay out: an address may hold a password.
+        settings = {
+            name: value
+            for name, value in run.plain_settings().items()
+            if not name.rpartition("/")[2].startswith(("MLflow.", "WandB."))
+        }
+        start = {
+            "package": self.package,
+            "folder": str(layout.trackers),
+            "name": self._name or _default_name(layout.root),
+            "options": self._options,
+            "settings": settings,
+            "fingerprint": _fingerprint(settings),
+            "step": run.step,
+            "timeout": self._timeout,
+        }
+        try:
+            # The tracker may lack some: it was down, or is new to this run.
+            earlier = [
+                _message(table, row)
+                for table in TAG_PREFIXES
+                for row in csv_logs.read(layout.table(table)).rows
+            ]
+            layout.trackers.mkdir(exist_ok=True)
+            self._sender = _Sender(self.title, layout.tracker_log(self.package))
+        except (OSError, errors.UserError) as error:
+            _log.warning("%s could not start: %s. Training goes on.", self.title, error)
+            return
+        for message in [start, *sorted(earlier, key=lambda row: row["step"])]:
+            self._sender.send(message)
+
+    def on_metrics(self, metrics: dict[str, float]) -> None:
+        if self._sender:
+            self._sender.send(_message("metrics", metrics))
+
+    def on_evaluation(self, evaluation: dict[str, float]) -> None:
+        if self._sender:
+            self._sender.send(_message("evaluations", evaluation))
+
+    def close(self, status: str) -> None:
+        """Ends the tracked run, and waits up to the timeout for what is still unsent."""
+        sender = self._sender
+        self._sender = None
+        if sender:
+            sender.close(status, self._timeout)
+
+    def _check_text(self, **settings: Any) -> None:
+        for name, value in settings.items():
+            if not isinstance(value, str | None):
+                raise errors.UserError(
+                    f"{type(self).__name__}.{name} must be text, not {value!r}."
+                )
+
+
+@gin.configurable
+class MLflow(Tracker):
+    """Logs to MLflow. See docs/tracking.md.
+
+    Args:
+        tracking_uri: A server or a local store; by default, MLFLOW_TRACKING_URI.
+        experiment: It is made if it is new.
+        name: Of the tracked run; by default, the run folder's path.
+        timeout: Seconds to wait for the tracker once training has ended.
+    """
+
+    package = "mlflow"
+    title = "MLflow"
+
+    def __init__(
+        self,
+        tracking_uri: str | os.PathLike[str] | None = None,
+        experiment: str | None = None,
+        name: str | None = None,
+        tags: Mapping[str, str] | None = None,
+        timeout: float = 60,
+    ) -> None:
+        if isinstance(tracking_uri, os.PathLike):
+            tracking_uri = os.fspath(tracking_uri)
+        self._check_text(tracking_uri=tracking_uri, experiment=experiment)
+        if not isinstance(tags, Mapping | None):
+            raise errors.UserError(f"MLflow.tags must be a dict, not {tags!r}.")
+        super().__init__(
+            timeout,
+            name,
+            tracking_uri=tracking_uri,
+            experiment=experiment,
+            tags={str(key): str(value) for key, value in (tags or {}).items()},
+        )
+
+
+@gin.configurable
+class WandB(Tracker):
+    """Logs to Weights & Biases. See docs/tracking.md.
+
+    Args:
+        project: As in `wandb.init`; likewise `entity`, `group`, `tags` and `mode`.
+        name: Of the tracked run; by default, the run folder's path.
+        timeout: Seconds to wait for the tracker once training has ended.
+    """
+
+    package = "wandb"
+    title = "W&B"
+
+    def __init__(
+        self,
+        project: str | None = None,
+        entity: str | None = None,
+        name: str | None = None,
+        group: str | None = None,
+        tags: Sequence[str] = (),
+        mode: str | None = None,
+        timeout: float = 60,
+    ) -> None:
+        self._check_text(project=project, entity=entity, group=group)
+        if not isinstance(tags, list | tuple):
+            raise errors.UserError(f"WandB.tags must be a list, not {tags!r}.")
+        if mode is not None:
+            errors.check_choice("WandB.mode", mode, ("online", "offline", "disabled"))
+        super().__init__(
+            timeout,
+            name,
+            project=project,
+            entity=entity,
+            group=group,
+            tags=[str(tag) for tag in tags],
+            mode=mode,
+        )
+
+
+def check_usable(callbacks: Iterable[Any]) -> None:
+    """Refuses a tracker that is not installed, or is listed twice. It imports none."""
+    packages = set()
+    for tracker in _trackers(callbacks):
+        found = importlib.util.find_spec(tracker.package)
+        if not (found and found.origin):  # A folder of that name has no origin.
+            raise errors.UserError(
+                f"Logging to {tracker.title} needs {tracker.package}. In the clone, run: "
+                f"pip install '.[{tracker.package}]'"
+            )
+        if tracker.package in packages:
+            raise errors.UserError(f"Runner.callbacks has {tracker.title} twice.")
+        packages.add(tracker.package)
+
+
+@contextlib.contextmanager
+def closing(callbacks: Iterable[Any]) -> Iterator[None]:
+    """Goes around training, to tell the trackers how it ended."""
+    status = tracker_process.KILLED
+    try:
+        yield
+        status = tracker_process.FINISHED
+    except Exception:
+        status = tracker_process.FAILED
+        raise
+    finally:
+        with contextlib.ExitStack() as stack:
+            for tracker in _trackers(callbacks):
+                stack.callback(tracker.close, status)
+
+
+class _Sender:
+    """A tracker's process, and threads that do all the waiting for it."""
+
+    def __init__(self, title: str, log: Path) -> None:
+        self._title = title
+        self._log = log
+        self._lines = queue.SimpleQueue[str | None]()
+        with log.open("ab") as output:
+            self._process = subprocess.Popen(
+                # By its path, and with -P, so that it imports nothing of this package.
+                [sys.executable, "-P", tracker_process.__file__],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=output,
+                text=True,
+                start_new_session=True,  # Out of reach of the signals that stop a run.
+            )
+        self._is_given_up = False
+        self._listener = threading.Thread(
+            target=self._listen, args=(self._process.stdout,), daemon=True
+        )
+        self._listener.start()
+        threading.Thread(
+            target=self._write, args=(self._process.stdin,), daemon=True
+        ).start()
+
+    def send(self, message: dict[str, Any]) -> None:
+        if self._listener.is_alive():
+            self._lines.put(json.dumps(message) + "\n")
+
+    def close(self, status: str, timeout: float) -> None:
+        self.send({"status": status})
+        self._lines.put(None)
+        try:
+            self._process.wait(timeout)
+        except subprocess.TimeoutExpired:
+            _log.warning(
+                "%s did not finish within its timeout of %g seconds, and may lack some of "
+                "this run. The run folder is complete.",
+                self._title,
+                timeout,
+            )
+        finally:
+            if self._process.poll() is None:
+                self._is_given_up = True
+                with contextlib.suppress(ProcessLookupError):
+                    os.killpg(self._process.pid, signal.SIGKILL)
+        self._listener.join(timeout=5)
+
+    def _write(self, pipe: IO[str]) -> None:
+        with contextlib.suppress(OSError), pipe:  # `_listen` reports a process's death.
+            while line := self._lines.get():
+                pipe.write(line)
+                pipe.flush()
+
+    def _listen(self, pipe: IO[str]) -> None:
+        with pipe:
+            for line in pipe:
+                level, text = json.loads(line)
+                _log.log(level, "%s %s", self._title, text)
+        if self._process.wait() and not self._is_given_up:
+            _log.warning(
+                "%s's process ended with exit code %d, and training goes on. See %s.",
+                self._title,
+                self._process.returncode,
+                self._log,
+            )
+
+
+def _trackers(callbacks: Iterable[Any]) -> list[Tracker]:
+    return [callback for callback in callbacks if isinstance(callback, Tracker)]
+
+
+def _message(table: str, row: Mapping[str, Any]) -> dict[str, Any]:
+    """Returns a row's numbers, under the names that TensorBoard shows."""
+    values = {}
+    for name, value in row.items():
+        with contextlib.suppress(TypeError, ValueError):
+            if name != "step":
+                values[f"{TAG_PREFIXES[table]}/{name}"] = float(value)
+    return {"table": table, "step": int(row["step"]), "values": values}
+
+
+def _default_name(folder: Path) -> str:
+    """Its last part alone, such as 'seed-0', would not tell a sweep's runs apart."""
+    here = Path.cwd()
+    return str(folder.relative_to(here) if here in folder.parents else folder)
+
+
+def _fingerprint(settings: Mapping[str, Any]) -> str:
+    """Returns a hash of the settings that shape learning."""
+    shaping = {
+        name: value
+        for name, value in settings.items()
+        if not name.startswith("Runner.")
+        or name.removeprefix("Runner.") in _SHAPING_ON_RUNNER
+    }
+    return hashlib.sha256(json.dumps(shaping, sort_keys=True).encode()).hexdigest()
