@@ -88,7 +88,8 @@ class _MLflow:
 
         self._entities = mlflow.entities
         options = start["options"]
-        self._client = client = mlflow.MlflowClient(options["tracking_uri"])
+        client: Any = mlflow.MlflowClient(options["tracking_uri"])
+        self._client = client
         experiment = self._experiment(options["experiment"])
         found = client.search_runs(
             [experiment], f"tags.`{self._ID_TAG}` = '{record.id}'"
@@ -105,9 +106,8 @@ class _MLflow:
         self._log_settings(start["settings"], options["tags"], run.data)
 
     def log(self, rows: list[Message], sent: dict[str, int]) -> None:
-        now = int(time.time() * 1000)
         metrics = [
-            self._entities.Metric(_mlflow_key(name), value, now, row["step"])
+            self._entities.Metric(_mlflow_key(name), value, row["time"], row["step"])
             for row in rows
             for name, value in row["values"].items()
         ]
@@ -123,8 +123,14 @@ class _MLflow:
         if not name and os.environ.get("MLFLOW_EXPERIMENT_ID"):
             return os.environ["MLFLOW_EXPERIMENT_ID"]
         name = name or _DEFAULT_PROJECT
-        found = self._client.get_experiment_by_name(name)
-        return found.experiment_id if found else self._client.create_experiment(name)
+        if not self._client.get_experiment_by_name(name):
+            try:
+                return self._client.create_experiment(name)
+            except Exception:
+                # Another run of a sweep may have made it meanwhile.
+                if not self._client.get_experiment_by_name(name):
+                    raise
+        return self._client.get_experiment_by_name(name).experiment_id
 
     def _log_settings(self, settings: Message, tags: Message, stored: Any) -> None:
         """A parameter cannot change, so a value that a resume has changed becomes a tag."""
@@ -172,21 +178,21 @@ class _WandB:
         )
         run.define_metric("*", step_metric="step")
         self._record = record
-        progress = {"rows": 0, "steps": {}}
+        progress: dict[str, Any] = {"rows": 0, "steps": {}}
         if not run.disabled:
             place = f"{options['entity'] or ''}/{run.project}"
             progress = record.sent.setdefault(place, progress)
-        self._progress: dict[str, Any] = progress
+            progress["rows"] = max(progress["rows"], run.step)
+        self._progress = progress
         self.sent = dict(self._progress["steps"])
-        self.place = f"run {record.id}" if run.offline else run.url
+        self.place = f"run {record.id}" if run.offline or run.disabled else run.url
 
     def log(self, rows: list[Message], sent: dict[str, int]) -> None:
         progress = self._progress
         for row in rows:
-            number = max(progress["rows"], self._run.starting_step)
             values = {"step": row["step"], **row["values"]}
-            self._run.log(values, step=number, commit=True)
-            progress["rows"] = number + 1
+            self._run.log(values, step=progress["rows"], commit=True)
+            progress["rows"] += 1
         progress["steps"] = dict(sent)
         self._record.save()
 
@@ -236,7 +242,7 @@ class _Courier:
         return True
 
     def _open(self) -> _MLflow | _WandB:
-        kind = {"mlflow": _MLflow, "wandb": _WandB}[self._start["package"]]
+        kind = _MLflow if self._start["package"] == "mlflow" else _WandB
         tracker = kind(self._start, _Record(self._start, self._voice))
         self._voice.say(f"tracks this as {tracker.place}.")
         return tracker
@@ -283,10 +289,16 @@ class _Courier:
 
 def _read_messages(inbox: "queue.SimpleQueue[Message]", timeout: float) -> None:
     """Passes messages on. Once the trainer has gone, it sees that this process ends."""
+    ending = {"status": KILLED}
     for line in sys.stdin:
-        if line.endswith("\n"):
-            inbox.put(json.loads(line))
-    inbox.put({"status": KILLED})  # It comes second, if the trainer gave one.
+        if not line.endswith("\n"):
+            break
+        message = json.loads(line)
+        if "status" in message:
+            ending = message
+            break
+        inbox.put({**message, "time": int(time.time() * 1000)})
+    inbox.put(ending)
     time.sleep(timeout + 1)
     os.killpg(os.getpid(), signal.SIGKILL)
 

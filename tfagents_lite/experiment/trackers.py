@@ -269,8 +269,11 @@ class _Sender:
     def _listen(self, pipe: IO[str]) -> None:
         with pipe:
             for line in pipe:
-                level, text = json.loads(line)
-                _log.log(level, "%s %s", self._title, text)
+                with contextlib.suppress(
+                    ValueError, TypeError
+                ):  # Python's start-up may print.
+                    level, text = json.loads(line)
+                    _log.log(level, "%s %s", self._title, text)
         if self._process.wait() and not self._is_given_up:
             _log.warning(
                 "%s's process ended with exit code %d, and training goes on. See %s.",

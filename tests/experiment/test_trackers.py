@@ -1,0 +1,391 @@
+"""MLflow's local store and W&B's offline mode, read back with their own tools."""
+
+import importlib.util
+import json
+import os
+import random
+import shutil
+import socket
+import subprocess
+import sys
+import time
+
+import psutil
+import pytest
+import toys
+from support import QUICK_DQN, TESTS, command, environment, flags, rows, run
+
+import tfagents_lite
+from tfagents_lite import UserError
+from tfagents_lite.experiment.trackers import MLflow, WandB
+
+QUICK = [
+    *QUICK_DQN,
+    "DQNAgent.min_replay_history = 1000",  # No test here needs an update.
+    "Runner.log_period = 10",
+    "Runner.eval_period = 20",
+    "Runner.eval_episodes = 1",
+    "Runner.checkpoint_period = 30",
+]
+
+
+@pytest.fixture(scope="module", autouse=True)
+def no_network(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        for name in list(os.environ):
+            if name.startswith(("MLFLOW_", "WANDB_")):
+                patch.delenv(name)
+        patch.setenv("MLFLOW_DISABLE_TELEMETRY", "true")
+        patch.setenv("DO_NOT_TRACK", "true")
+        patch.setenv("WANDB_MODE", "offline")
+        patch.setenv("WANDB_ERROR_REPORTING", "false")
+        for name in ("CACHE", "CONFIG", "DATA"):
+            patch.setenv(f"WANDB_{name}_DIR", str(tmp_path_factory.mktemp(name)))
+        yield
+
+
+@pytest.fixture(scope="module")
+def store(tmp_path_factory):
+    return f"sqlite:///{tmp_path_factory.mktemp('store')}/mlflow.db"
+
+
+class Careless(toys.Counter):
+    """Pays from Python's global stream, and fails once `Careless.fuse` steps are taken."""
+
+    fuse = -1
+
+    def pay(self, action):
+        Careless.fuse -= 1
+        if Careless.fuse == 0:
+            raise ZeroDivisionError
+        return random.random()
+
+
+def train(folder, *bindings, steps=60, **options):
+    return tfagents_lite.train(
+        folder,
+        "dqn_cartpole",
+        [*QUICK, *bindings],
+        env=Careless,
+        steps=steps,
+        **options,
+    )
+
+
+def mlflow_runs(store, experiment):
+    import mlflow
+
+    client = mlflow.MlflowClient(store)
+    found = client.get_experiment_by_name(experiment)
+    return client, client.search_runs([found.experiment_id])
+
+
+def history(client, tracked, name):
+    metrics = client.get_metric_history(tracked.info.run_id, name)
+    return sorted((metric.step, metric.value) for metric in metrics)
+
+
+def logged(folder, table, name):
+    return [(int(row["step"]), float(row[name])) for row in rows(folder, table)]
+
+
+def leet(*arguments):
+    """Returns what W&B's reader of local runs prints."""
+    result = run([sys.executable, "-m", "wandb", "leet", *map(str, arguments)])
+    assert result.returncode == 0, result.stderr
+    return json.loads(result.stdout)
+
+
+def wandb_pieces(folder):
+    """Returns the folders of an offline run's starts, oldest first."""
+    return sorted((folder / "trackers/wandb").glob("offline-run-*"))
+
+
+def wandb_rows(folder):
+    keys = "--keys=train/learning_rate,eval/mean_length"
+    pieces = [leet("history", piece, keys) for piece in wandb_pieces(folder)]
+    assert len({piece["run_id"] for piece in pieces}) == 1
+    assert pieces[-1]["axes"]["train/learning_rate"] == "step"
+    return [row for piece in pieces for row in piece["rows"]]
+
+
+@pytest.fixture(scope="module")
+def resumed(tmp_path_factory, store):
+    """Fails at step 45, and resumes from step 30 at another learning rate."""
+    folder = tmp_path_factory.mktemp("resumed")
+    both = [
+        "Runner.callbacks = [@MLflow, @WandB()]",
+        f"MLflow.tracking_uri = {store!r}",
+        "MLflow.experiment = 'resumed'",
+        "MLflow.tags = {'team': 'a'}",
+    ]
+    Careless.fuse = 45 + 2 * 3  # Each evaluation takes 3 steps.
+    with pytest.raises(ZeroDivisionError):
+        train(folder, *both, "DQNAgent.learning_rate = 0.5")
+    assert [tracked.info.status for tracked in mlflow_runs(store, "resumed")[1]] == [
+        "FAILED"
+    ]
+    train(folder, *both, "DQNAgent.learning_rate = 0.25", "WandB.timeout = 50")
+    return folder
+
+
+def test_mlflow_has_one_run_with_each_step_once(resumed, store):
+    client, (tracked,) = mlflow_runs(store, "resumed")
+    assert tracked.info.status == "FINISHED"
+    # Step 40 was logged, and then played again at another rate.
+    rates = [(10, 0.5), (20, 0.5), (30, 0.5), (40, 0.5), (50, 0.25), (60, 0.25)]
+    assert history(client, tracked, "train/learning_rate") == rates
+    returns = history(client, tracked, "eval/mean_return")
+    assert [step for step, _ in returns] == [20, 40, 60]
+    assert returns[::2] == logged(resumed, "evaluations", "mean_return")[::2]
+    assert tracked.data.params["DQNAgent.learning_rate"] == "0.5"
+    assert tracked.data.params["make_env.env"] == "<Careless>"
+    assert "MLflow.tracking_uri" not in tracked.data.params
+    assert tracked.data.tags["changed/DQNAgent.learning_rate"] == "0.25"
+    assert tracked.data.tags["team"] == "a"
+
+
+def test_wandb_has_one_run_with_each_step_once(resumed):
+    found = wandb_rows(resumed)
+    assert [row["_step"] for row in found] == list(range(9))
+    steps = [row["step"] for row in found if "train/learning_rate" in row]
+    assert steps == [10, 20, 30, 40, 50, 60]
+    steps = [row["step"] for row in found if row.get("eval/mean_length") == 3]
+    assert steps == [20, 40, 60]
+    summary = leet("summary", wandb_pieces(resumed)[-1])
+    assert summary["state"] == "finished"
+    assert summary["config"]["DQNAgent.learning_rate"] == 0.25
+
+
+def test_only_training_needs_the_trackers_installed(resumed, tmp_path, monkeypatch):
+    for package in ("mlflow", "wandb"):
+        monkeypatch.setitem(sys.modules, package, None)
+    assert importlib.util.find_spec("wandb") is None
+    assert tfagents_lite.evaluate(resumed, env=toys.Counter, episodes=1)["returns"] == [
+        3
+    ]
+    assert tfagents_lite.load(resumed).act([1]) in (0, 1)
+    tfagents_lite.export(resumed, out=tmp_path / "model")
+    with pytest.raises(UserError, match=r"pip install '.\[wandb\]'"):
+        train(tmp_path / "run", "Runner.callbacks = [@WandB]")
+    assert not (tmp_path / "run").exists()
+
+
+@pytest.fixture(scope="module")
+def untracked(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("untracked")
+    train(folder, steps=20)
+    return folder
+
+
+def test_a_stored_record_names_the_run_and_what_it_lacks_is_sent(untracked, tmp_path):
+    folder = shutil.copytree(untracked, tmp_path / "run")
+    shutil.copytree(TESTS / "fixtures/trackers_1", folder / "trackers")
+    train(folder, steps=30, callbacks=[WandB()])
+    (piece,) = wandb_pieces(folder)
+    assert piece.name.endswith("-0123456789abcdef0123456789abcdef")
+    found = [(row["_step"], row["step"]) for row in wandb_rows(folder)]
+    assert found == [
+        (1, 20),
+        (2, 20),
+        (3, 30),
+        (4, 30),
+    ]  # It had the metrics of step 10.
+
+
+FAKE_WANDB = """
+import os, random, time, types
+
+FAULT = os.environ["FAULT"]
+Settings = dict
+
+def meet(moment):
+    random.random()
+    if FAULT == f"raise at {moment}":
+        raise ConnectionError("the server is down")
+    if FAULT == f"hang at {moment}":
+        time.sleep(600)
+    if FAULT == f"exit at {moment}":
+        os._exit(9)
+
+def init(**options):
+    meet("init")
+    failures = [ConnectionError("a blip")] if FAULT == "once" else []
+
+    def log(values, **_):
+        meet("log")
+        if failures:
+            raise failures.pop()
+        with open(os.path.join(options["dir"], "steps"), "a") as file:
+            print(values["step"], file=file)
+
+    return types.SimpleNamespace(
+        disabled=False, offline=True, project="p", step=0, log=log,
+        define_metric=lambda *_, **__: None, finish=lambda **_: meet("finish"),
+    )
+"""
+
+
+@pytest.fixture
+def fault(tmp_path, monkeypatch):
+    """Gives the tracker's process a W&B that fails as this function is told."""
+    (tmp_path / "wandb.py").write_text(FAKE_WANDB)
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
+    return lambda kind: monkeypatch.setenv("FAULT", kind)
+
+
+def tracker_processes():
+    return [
+        child
+        for child in psutil.Process().children()
+        if child.status() != psutil.STATUS_ZOMBIE
+        and "tracker_process" in " ".join(child.cmdline())
+    ]
+
+
+@pytest.mark.parametrize(
+    ("kind", "warning"),
+    [
+        ("raise at init", "ConnectionError: the server is down"),
+        ("raise at log", "ConnectionError: the server is down"),
+        ("raise at finish", "may lack some of this run"),
+        ("exit at log", "ended with exit code 9"),
+        ("hang at init", "did not finish within its timeout"),
+        ("hang at finish", "did not finish within its timeout"),
+    ],
+)
+def test_a_failing_tracker_costs_a_warning(
+    kind, warning, fault, untracked, tmp_path, caplog
+):
+    fault(kind)
+    tracker = WandB(timeout=0.5 if "hang" in kind else 60)
+    assert train(tmp_path / "run", steps=20, callbacks=[tracker]) == 20
+    assert warning in caplog.text
+    assert rows(tmp_path / "run") == rows(untracked)  # Drawn from the global stream.
+    assert not tracker_processes()
+
+
+def test_rows_that_met_an_error_are_sent_later(fault, tmp_path, caplog):
+    class AwaitWarning(tfagents_lite.Callback):
+        def on_metrics(self, metrics):
+            wait_until(lambda: "a blip" in caplog.text)
+
+    fault("once")
+    train(tmp_path / "run", steps=20, callbacks=[WandB(), AwaitWarning()])
+    assert "works again" in caplog.text
+    assert (tmp_path / "run/trackers/steps").read_text().split() == ["10", "20", "20"]
+
+
+def test_a_start_with_no_checkpoint_is_the_same_run_unless_its_settings_differ(
+    fault, tmp_path
+):
+    fault("none")
+    tracker = WandB()
+    ids = []
+    for name, seed in (("a", 0), ("b", 0), ("b", 0), ("b", 1)):
+        Careless.fuse = 2
+        with pytest.raises(ZeroDivisionError):
+            train(tmp_path / name, seed=seed, callbacks=[tracker])
+        record = tmp_path / name / "trackers/wandb.json"
+        ids.append(json.loads(record.read_text())["id"])
+    assert ids[1] == ids[2] and len(set(ids)) == 3
+
+
+@pytest.mark.parametrize(
+    ("binding", "message"),
+    [
+        ("WandB.mode = 'ofline'", "WandB.mode must be one of"),
+        ("WandB.tags = 'a'", "WandB.tags must be a list"),
+        ("MLflow.experiment = 3", "MLflow.experiment must be text"),
+        ("MLflow.timeout = 0", "timeout must be a number above 0"),
+        ("Runner.callbacks = [@MLflow, @MLflow]", "MLflow twice"),
+    ],
+)
+def test_a_wrong_setting_is_refused(binding, message, tmp_path):
+    with pytest.raises(UserError, match=message):
+        train(tmp_path, "Runner.callbacks = [@MLflow, @WandB]", binding)
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 120
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+
+
+@pytest.mark.slow
+def test_an_mlflow_server_that_never_answers_costs_a_warning(
+    untracked, tmp_path, caplog
+):
+    class AwaitWarning(tfagents_lite.Callback):
+        def on_metrics(self, metrics):
+            wait_until(lambda: "has not answered in 8 seconds" in caplog.text)
+
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        tracker = MLflow(f"http://127.0.0.1:{server.getsockname()[1]}", timeout=8)
+        assert train(tmp_path, steps=20, callbacks=[tracker, AwaitWarning()]) == 20
+        server.settimeout(0)
+        server.accept()[0].close()  # It did call.
+    assert rows(tmp_path) == rows(untracked)
+    assert not tracker_processes()
+
+
+def tracking(store, experiment):
+    return [
+        "--gin_files=dqn_cartpole",
+        *flags(QUICK),
+        *flags(["Runner.callbacks = [@MLflow, @WandB]"]),
+        *flags(
+            [f"MLflow.tracking_uri = {store!r}", f"MLflow.experiment = {experiment!r}"]
+        ),
+    ]
+
+
+@pytest.mark.slow
+def test_a_run_that_is_killed_twice_is_one_tracked_run(store, tmp_path):
+    folder = tmp_path / "run"
+    brake = tmp_path / "brake"
+    brake.touch()
+    slowed = [
+        "import toys",
+        "make_env.wrappers = [@toys.Brake]",
+        f"toys.Brake.file = {str(brake)!r}",
+        "Runner.checkpoint_period = 100",
+    ]
+    arguments = command("train", f"--base_dir={folder}", "--env=toys:Counter-v0")
+    arguments += ["--steps=300", *tracking(store, "killed"), *flags(slowed)]
+    for count in (4, 14):  # Rows of metrics: before the first checkpoint, and after it.
+        with subprocess.Popen(arguments, env=environment()) as trainer:
+            wait_until(
+                lambda count=count: (
+                    (folder / "metrics.csv").exists()
+                    and len(rows(folder, "metrics")) >= count
+                )
+            )
+            trainer.kill()
+    brake.unlink()
+    assert run(arguments).returncode == 0
+    client, (tracked,) = mlflow_runs(store, "killed")
+    assert tracked.info.status == "FINISHED"
+    for table, prefix in (("metrics", "train"), ("evaluations", "eval")):
+        found = history(client, tracked, f"{prefix}/episodes")
+        assert found == logged(folder, table, "episodes")
+    steps = [row["step"] for row in wandb_rows(folder) if "train/learning_rate" in row]
+    assert steps == list(range(10, 301, 10))
+
+
+@pytest.mark.slow
+def test_each_run_of_a_sweep_is_tracked_apart(store, tmp_path):
+    arguments = command("sweep", "--base_dir=sweep", "--envs=toys:Counter-v0")
+    arguments += ["--seeds=0,1", "--steps=20", *tracking(store, "sweep")]
+    result = run(arguments, cwd=tmp_path)
+    assert result.returncode == 0, result.stderr
+    _, found = mlflow_runs(store, "sweep")
+    names = {
+        tracked.data.params["Runner.seed"]: tracked.info.run_name for tracked in found
+    }
+    assert len(found) == 2
+    for seed in "01":
+        assert names[seed].startswith("sweep/") and names[seed].endswith(f"seed-{seed}")
+    pieces = [wandb_pieces(tmp_path / name) for name in names.values()]
+    assert len({piece.name.rpartition("-")[2] for (piece,) in pieces}) == 2
