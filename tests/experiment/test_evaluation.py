@@ -258,6 +258,12 @@ def test_an_info_value_that_is_no_number_is_refused(key, message):
         collect([key])
 
 
+def test_on_atari_the_value_is_never_the_next_games():
+    envs = make_env("ALE/Pong-v5", step_cap=5)
+    results = evaluation.collect(Idle(), envs, 1, 0, ["episode_frame_number"])
+    assert results.summary()["info/episode_frame_number"] == 4 * 4
+
+
 def test_a_key_as_it_is_wins_over_a_nested_one():
     info = {"a/b": 1, "a": {"b": 2, "c.d": {"e": np.array([3])}}}
     assert [infos.read(info, key) for key in ("a/b", "a/c.d/e", "a/z")] == [1, 3, None]

@@ -151,6 +151,8 @@ class NativeBackend:
             last = specs.where(ended, info.pop("final_obs")[:, 0], observation)
             self._episodes += ended
         infos = [dict(zip(info, values)) for values in zip(*info.values())]
+        for i in np.flatnonzero(ended):
+            infos[i] = {}  # ALE has given the next game's.
         return Outcome(
             observation,
             last,
