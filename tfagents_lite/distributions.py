@@ -5,7 +5,10 @@ each discrete choice, each bit, and each Box element rescaled so that its bounds
 1. `ActionCodec` translates between those and the environment's own actions.
 """
 
+import contextlib
+import contextvars
 import math
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -21,6 +24,17 @@ _LEGAL_LIMIT = 1e30
 _ILLEGAL_LOGIT = -1e31  # Finite, so that a row with nothing legal gives no NaN.
 _LARGEST_EXACT = 2**53  # Actions leave a graph as float64.
 _HALF_LOG_2PI = 0.5 * math.log(2 * math.pi)
+_IN_FLOAT32 = contextvars.ContextVar("in_float32", default=False)
+
+
+@contextlib.contextmanager
+def in_float32() -> Iterator[None]:
+    """Makes `ActionCodec.decode` compute in float32, for runtimes that have no float64."""
+    token = _IN_FLOAT32.set(True)
+    try:
+        yield
+    finally:
+        _IN_FLOAT32.reset(token)
 
 
 class ActionCodec:
@@ -291,8 +305,13 @@ def _start(leaf: spaces.Space) -> np.ndarray:
 def _limits(box: Any, dtype: np.dtype) -> tuple[np.ndarray, np.ndarray]:
     """Returns the box's bounds in `dtype`, narrowed to what survives a cast to its own."""
     largest = np.finfo(box.dtype).max if box.dtype.kind == "f" else _LARGEST_EXACT
-    low = np.maximum(box.low.astype(dtype), -largest)
-    high = np.minimum(box.high.astype(dtype), largest)
+    largest = min(float(largest), float(np.finfo(dtype).max))
+    exact_low = np.maximum(box.low.astype(np.float64), -largest)
+    exact_high = np.minimum(box.high.astype(np.float64), largest)
+    low, high = exact_low.astype(dtype), exact_high.astype(dtype)
+    # Rounding must not carry a bound outside the box.
+    low = np.where(low < exact_low, np.nextafter(low, high), low)
+    high = np.where(high > exact_high, np.nextafter(high, low), high)
     return low, high
 
 
@@ -304,5 +323,5 @@ def _middle_and_half(box: spaces.Box) -> tuple[np.ndarray, np.ndarray]:
     has_high = high < UNBOUNDED
     low = np.where(has_low, low, np.where(has_high, high - 2, -1))
     high = np.where(has_high, high, low + 2)
-    dtype = np.float32 if box.dtype == np.float32 else np.float64
+    dtype = np.float32 if box.dtype == np.float32 or _IN_FLOAT32.get() else np.float64
     return ((high + low) / 2).astype(dtype), ((high - low) / 2).astype(dtype)

@@ -47,7 +47,7 @@ def test_the_serving_signature_is_the_policy_and_tflite_converts_it(tmp_path):
     assert len(set(expected)) > 1
     for serve in (as_served(model), as_tflite(model)):
         outputs = serve(observation=observations)
-        assert list(outputs) == ["action"]
+        assert sorted(outputs) == ["action", "probabilities", "value"]
         np.testing.assert_array_equal(outputs["action"], expected)
 
 

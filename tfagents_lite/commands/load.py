@@ -1,81 +1,102 @@
 """A trained policy for the user's own loop."""
 
 import os
+import reprlib
 from typing import Any
 
 import numpy as np
 
 from tfagents_lite import errors, specs
+from tfagents_lite.agents.actor import Decision
 from tfagents_lite.agents.base import Agent, Mode
+from tfagents_lite.commands import answers
+from tfagents_lite.commands.policy_inputs import PolicyInputs
 from tfagents_lite.commands.trained import open_run
 from tfagents_lite.config import parsing
-from tfagents_lite.envs.masks import ActionMask
-from tfagents_lite.envs.results import BadResult, ObservationReader, read_reward
 
 
 class Policy:
-    """Acts in one environment, and keeps its own frame stack and memory."""
+    """Acts in one environment or in a batch, and keeps their frame stacks and memory."""
 
-    def __init__(self, agent: Agent, deterministic: bool, seed: int) -> None:
+    def __init__(
+        self, agent: Agent, deterministic: bool, seed: int, batch_size: int | None
+    ) -> None:
         self.observation_space = agent.spec.observation_space
         self.action_space = agent.spec.action_space
+        self._batched = batch_size is not None
         self._reads_reward = agent.memory_feedback is not None
-        self._reader = ObservationReader(self.observation_space)
-        self._mask = ActionMask(agent.spec) if agent.spec.has_action_mask else None
+        self._inputs = PolicyInputs(agent.spec, batch_size)
+        count = batch_size or 1
+        self._first = np.ones(count, bool)
         self._actor = agent.make_actor(
-            1, Mode.DETERMINISTIC if deterministic else Mode.SAMPLE
+            count, Mode.DETERMINISTIC if deterministic else Mode.SAMPLE
         )
+        # `step` gives Q-values even when every action is a random one.
+        self._actor._always_runs_policy = True
         # Traced now, while the run's bindings are in force. Ones make a legal action mask.
-        frame = specs.map_nest(np.ones_like, specs.zeros(self.observation_space, 1))
-        epsilon = self._actor.epsilon
-        self._actor.epsilon = 0.0
-        self._actor.act(frame, np.array([True]))
-        self._actor.epsilon = epsilon
+        frame = specs.map_nest(np.ones_like, specs.zeros(self.observation_space, count))
+        self._actor.act(frame, self._first)
         self._actor.seed(seed)
-        self._first = True
 
-    def reset(self) -> None:
-        """Says that the next observation begins an episode."""
-        self._first = True
+    def reset(self, rows: Any = None) -> None:
+        """Says that the next observation begins an episode.
 
-    def act(self, observation: Any, reward: float | None = None) -> Any:
-        """Returns the action for one observation, both as the environment has them.
+        Args:
+            rows: Which of a batch do, as indices or a boolean mask. By default, all.
+        """
+        if rows is None:
+            self._first[:] = True
+        else:
+            self._first[_read_rows(rows, len(self._first))] = True
+
+    def act(self, observation: Any, reward: Any = None) -> Any:
+        """Returns the action for an observation, both as the environment has them.
 
         Args:
             reward: What came with the observation. Only a policy that reads it needs it,
                 and not at an episode's start.
         """
-        frame = self._read(observation)
-        if self._reads_reward and not self._first:
-            self._actor.reward = _read_reward(reward)
-        action = self._actor.act(frame, np.array([self._first]))
-        self._first = False
-        return specs.unbatch(action)[0]
+        return self._for_caller(self._decide("act", observation, reward).action)
 
-    def _read(self, observation: Any) -> specs.Nest:
-        """Returns a batch of one, checked as training checks an environment's."""
-        try:
-            frame = self._reader.read([observation])
-            if self._mask:
-                self._mask.check_playable(frame)
-        except BadResult as error:
-            message = f"act was given {error.what}. {error.rule}"
-            if isinstance(observation, tuple) and observation[1:]:
-                if isinstance(observation[-1], dict):
-                    message += " Pass only the first value that reset or step returns."
-            raise errors.UserError(message) from None
-        return frame
-
-
-def _read_reward(reward: Any) -> np.ndarray:
-    if reward is None:
-        raise errors.UserError(
-            "This policy reads the last reward: call act(observation, reward=reward)."
+    def step(self, observation: Any, reward: Any = None) -> answers.PolicyStep:
+        """Does what `act` does, and returns the agent's estimates with the action."""
+        decision = self._decide("step", observation, reward)
+        found = answers.from_extras(decision.extras, len(self._first))
+        return answers.PolicyStep(
+            **self._for_caller({"action": decision.action, **found})
         )
+
+    def _decide(self, method: str, observation: Any, reward: Any) -> Decision:
+        frame = self._inputs.observation(method, observation, self._first)
+        if self._reads_reward and not self._first.all():
+            self._actor.reward = self._inputs.reward(method, reward, self._first)
+        decision = self._actor.decide(frame, self._first)
+        self._first = np.zeros_like(self._first)
+        return decision
+
+    def _for_caller(self, batch: specs.Nest) -> Any:
+        """Returns copies: the actor keeps the last action."""
+        if self._batched:
+            return specs.map_nest(np.copy, batch)
+        return specs.unbatch(batch)[0]
+
+
+def _read_rows(rows: Any, count: int) -> np.ndarray:
+    """Returns `rows` as an index into a batch of `count`."""
     try:
-        return np.array([read_reward(reward)], np.float32)
-    except BadResult as error:
-        raise errors.UserError(f"act was given {error.what}. {error.rule}") from None
+        index = np.asarray(rows)
+    except ValueError:  # Lists of unequal lengths.
+        index = np.asarray(None)
+    if index.dtype == bool:
+        if index.shape == (count,):
+            return index
+    elif index.ndim <= 1 and (index.dtype.kind in "iu" or not index.size):
+        if np.all((index >= -count) & (index < count)):
+            return index.astype(np.intp)
+    raise errors.UserError(
+        f"reset takes indices from 0 to {count - 1}, or a mask of {count} booleans, not "
+        f"{reprlib.repr(rows)}."
+    )
 
 
 def load(
@@ -84,6 +105,7 @@ def load(
     checkpoint: str | int = "last",
     deterministic: bool = True,
     seed: int = 0,
+    batch_size: int | None = None,
     gin_bindings: parsing.Bindings = (),
 ) -> Policy:
     """Returns a run's policy. It makes no environment.
@@ -91,6 +113,14 @@ def load(
     Args:
         deterministic: Whether to take the best action. Otherwise the policy is sampled, or
             is epsilon-greedy with `epsilon_eval`, from `seed`.
+        batch_size: With it, the policy takes and gives batches of this many rows, laid
+            out as those of Gymnasium's vector environments.
     """
+    if batch_size is not None:
+        errors.check_integers(1, batch_size=batch_size)
     with open_run(base_dir, checkpoint, gin_bindings, needs_env=False) as run:
-        return Policy(run.agent, deterministic, seed)
+        if batch_size is not None:
+            stack = specs.leaves(run.agent.spec.blank_stack())
+            floats = sum(leaf.size for leaf in stack) + run.agent.memory_size
+            errors.check_memory("The batch_size", batch_size * floats * 4, "Lower it.")
+        return Policy(run.agent, deterministic, seed, batch_size)

@@ -1,29 +1,39 @@
-"""An agent's deterministic policy as the functions of a SavedModel."""
+"""An agent's deterministic policy as TensorFlow functions, which every format is made from."""
 
+import contextlib
+import math
 import re
-from pathlib import Path
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
-from tfagents_lite import specs
+from tfagents_lite import distributions, specs
 from tfagents_lite.agents.base import Agent, Mode
+from tfagents_lite.commands import answers
 from tfagents_lite.networks import weights
 
 State = dict[str, specs.Nest]
 
 
 class PolicyGraph:
-    """One step of a policy, on nests (`act`) and on named tensors (`serving_default`).
+    """One step of a policy, on nests (`act`) and on named tensors (`serve`).
+
+    Args:
+        narrow: Whether to compute only in the dtypes that small runtimes have kernels
+            for. Inputs and outputs keep their own.
 
     Attributes:
-        inputs: For each input of `serving_default`, its path in the arguments of `act`.
-        outputs: For each output, its path in the action or in the next state.
+        serve: The `tf.function` behind `serving_default`.
+        inputs: For each input of `serve`, its path in the arguments of `act`.
+        outputs: For each output, its path in the results of `Policy.step` or the next state.
+        tensors: The shape and dtype of each input and output.
     """
 
-    def __init__(self, agent: Agent) -> None:
+    def __init__(self, agent: Agent, narrow: bool = False) -> None:
         self._agent = agent
+        self._narrow = narrow
         self._spec = spec = agent.spec
         # One row of zeros of each, which gives its structure, shapes and dtypes.
         self._observation = specs.zeros(spec.observation_space)
@@ -38,16 +48,21 @@ class PolicyGraph:
             self._served |= {"first": np.zeros((), bool), "state": self._served_state}
         if agent.memory_feedback:
             self._served["reward"] = np.zeros((), np.float32)
-        self.inputs = _tensor_names(self._served)
-        self.outputs = _tensor_names(
-            {"action": specs.zeros(spec.action_space), "next_state": self._served_state}
-        )
+        self.inputs = tensor_names(self._served)
+        self.outputs: dict[str, list[str | int]] = {}  # Tracing `serve` fills it.
+        signature = list(map(_batch_of, specs.leaves(self._served), self.inputs))
+        self.serve = tf.function(self._serve, signature, autograph=False)
+        results = self.serve.get_concrete_function().structured_outputs
+        self.tensors = dict(zip(self.inputs, signature)) | dict(results)
 
-    def save(self, folder: Path) -> None:
+    def module(self, with_act: bool) -> tf.Module:
+        """Returns what holds the weights, and if asked `act` and `initial_state`."""
         module = tf.Module()
         # A tf.Module does not find Keras variables by itself.
         layers = [layer for part in self._agent.parts.values() for layer in part]
         module.weights = [variable.value for variable in weights.variables(layers)]
+        if not with_act:
+            return module
         module.initial_state = tf.function(
             self.initial_state, [tf.TensorSpec([], tf.int32)], autograph=False
         )
@@ -59,9 +74,7 @@ class PolicyGraph:
         module.act = tf.function(
             act, specs.map_nest(_batch_of, arguments), autograph=False
         )
-        tensors = list(map(_batch_of, specs.leaves(self._served), self.inputs))
-        serve = tf.function(self.serve, tensors, autograph=False)
-        tf.saved_model.save(module, str(folder), signatures={"serving_default": serve})
+        return module
 
     def initial_state(self, batch_size: tf.Tensor) -> State:
         state = specs.map_nest(
@@ -74,24 +87,46 @@ class PolicyGraph:
     ) -> tuple[specs.Nest, State]:
         observation = _own_keys(observation, like=self._observation)
         state = _own_keys(state, like=self._state)
-        return _text_keys(self._step(observation, first, state))
+        action, state, _ = self._step(observation, first, state)
+        return _text_keys((action, state))
 
     def act_with_reward(
         self, observation: specs.Nest, first: tf.Tensor, state: State, reward: tf.Tensor
     ) -> tuple[specs.Nest, State]:
         return self.act(observation, first, self._with_reward(state, reward))
 
-    def serve(self, *tensors: tf.Tensor) -> dict[str, tf.Tensor]:
+    def call_act(self, model: Any, inputs: Mapping[str, Any]) -> dict[str, Any]:
+        """Runs a loaded SavedModel's `act` on the inputs of `serve`, and names its results."""
+        given = specs.from_leaves(self._served, [inputs[name] for name in self.inputs])
+        given = _text_keys(given)
+        batch_size = len(specs.leaves(given)[0])
+        action, state = model.act(
+            given["observation"],
+            given.get("first", np.zeros(batch_size, bool)),
+            {**model.initial_state(batch_size), **given.get("state", {})},
+            *([given["reward"]] if "reward" in given else []),
+        )
+        action = _own_keys(action, like=specs.nest_of(self._spec.action_space))
+        return named(self.results(action, _own_keys(state, like=self._state), {}))
+
+    def results(
+        self, action: specs.Nest, state: State, found: Mapping[str, specs.Nest]
+    ) -> dict[str, specs.Nest]:
+        """Returns the nest whose leaves are the outputs of `serve`."""
+        next_state = {name: state[name] for name in self._served_state}
+        return {"action": action, "next_state": next_state, **found}
+
+    def _serve(self, *tensors: tf.Tensor) -> dict[str, tf.Tensor]:
         given = specs.from_leaves(self._served, tensors)
         batch_size = tf.shape(tensors[0])[0]
         first = given["first"] if "first" in given else tf.zeros([batch_size], tf.bool)
         state = {"memory": tf.zeros([batch_size, 0]), **given.get("state", {})}
         if "reward" in given:
             state = self._with_reward(state, given["reward"])
-        action, state = self._step(given["observation"], first, state)
-        next_state = {name: state[name] for name in self._served_state}
-        results = specs.leaves({"action": action, "next_state": next_state})
-        return dict(zip(self.outputs, results, strict=True))
+        action, state, extras = self._step(given["observation"], first, state)
+        results = self.results(action, state, answers.from_extras(extras, None))
+        self.outputs = tensor_names(results)
+        return named(results)
 
     def _with_reward(self, state: State, reward: tf.Tensor) -> State:
         """The memory already holds the last action."""
@@ -103,28 +138,54 @@ class PolicyGraph:
 
     def _step(
         self, observation: specs.Nest, first: tf.Tensor, state: State
-    ) -> tuple[specs.Nest, State]:
+    ) -> tuple[specs.Nest, State, Any]:
+        """Returns the action, the next state and the policy's extras."""
         next_state = {}
+        observation = self._narrowed(observation)
         if "frames" in state:
-            observation = next_state["frames"] = specs.map_nest(
+            observation = specs.map_nest(
                 lambda stack, frame: self._push(stack, frame, first),
-                state["frames"],
+                self._narrowed(state["frames"]),
                 observation,
             )
-        choice = self._agent.policy(
-            observation, first, state["memory"], None, Mode.DETERMINISTIC
-        )
-        return choice.action, {**next_state, "memory": choice.memory}
+            next_state["frames"] = specs.map_nest(
+                lambda stack, old: tf.cast(stack, old.dtype),
+                observation,
+                state["frames"],
+            )
+        with distributions.in_float32() if self._narrow else contextlib.nullcontext():
+            choice = self._agent.policy(
+                observation, first, state["memory"], None, Mode.DETERMINISTIC
+            )
+        return choice.action, {**next_state, "memory": choice.memory}, choice.extras
+
+    def _narrowed(self, nest: specs.Nest) -> specs.Nest:
+        if not self._narrow:
+            return nest
+        return specs.map_nest(lambda x: tf.cast(x, _narrow_dtype(x.dtype)), nest)
 
     def _push(self, stack: tf.Tensor, frame: tf.Tensor, first: tf.Tensor) -> tf.Tensor:
         """Does what `FrameStacker.push` does, whose writes in place a graph cannot make."""
+        *shape, depth = stack.shape[1:]
+        size = math.prod(shape)
+        if not size:
+            return stack
+        if self._narrow and len(shape) > 2:  # Too many axes for LiteRT's kernels.
+            flat = tf.reshape(stack, [-1, size, depth])
+            flat = self._push(flat, tf.reshape(frame, [-1, size]), first)
+            return tf.reshape(flat, [-1, *shape, depth])
         frame = frame[..., None]
         fill = frame if self._spec.fill_behavior == "first" else tf.zeros_like(frame)
         starts = tf.reshape(first, [-1] + [1] * (stack.shape.rank - 1))
         return tf.concat([tf.where(starts, fill, stack[..., 1:]), frame], axis=-1)
 
 
-def _tensor_names(nest: specs.Nest) -> dict[str, list[str | int]]:
+def named(nest: specs.Nest) -> dict[str, Any]:
+    """Returns the leaves under their `tensor_names`."""
+    return dict(zip(tensor_names(nest), specs.leaves(nest), strict=True))
+
+
+def tensor_names(nest: specs.Nest) -> dict[str, list[str | int]]:
     """Names each leaf after its path, as in 'observation_image', in the order of `leaves`."""
     names: dict[str, list[str | int]] = {}
     for path in specs.paths(nest):
@@ -134,6 +195,13 @@ def _tensor_names(nest: specs.Nest) -> dict[str, list[str | int]]:
             name += "_"
         names[name] = [key if isinstance(key, int) else str(key) for key in path]
     return names
+
+
+def _narrow_dtype(dtype: tf.DType) -> tf.DType:
+    """Returns a dtype that holds all that a network reads of `dtype`."""
+    if dtype.is_floating:
+        return tf.float32
+    return tf.int32 if dtype.size < 4 or dtype == tf.int32 else tf.int64
 
 
 def _batch_of(row: np.ndarray, name: str | None = None) -> tf.TensorSpec:

@@ -1,0 +1,77 @@
+"""Writes a policy in one of the formats, checks it, and describes it."""
+
+import json
+import logging
+import os
+from pathlib import Path
+from typing import Any
+
+import tensorflow as tf
+
+from tfagents_lite import archive, errors
+from tfagents_lite.commands.export import formats, verification
+from tfagents_lite.commands.export.graph import PolicyGraph
+from tfagents_lite.commands.trained import Trained, open_run
+from tfagents_lite.config import parsing
+
+_log = logging.getLogger(__name__)
+
+PROTOCOL_VERSION = 3
+"""Of an export's functions and its protocol.json.
+
+Version 1 had no serving signature. Version 2 was always a SavedModel, gave only the action
+and the state, and listed no `tensors`.
+"""
+
+
+def export(
+    base_dir: str | os.PathLike[str],
+    *,
+    out: str | os.PathLike[str],
+    format: str = "savedmodel",
+    checkpoint: str | int = "last",
+    gin_bindings: parsing.Bindings = (),
+) -> None:
+    """Writes the deterministic policy into the new folder `out`. See docs/export.md."""
+    errors.check_choice("format", format, tuple(formats.BY_NAME))
+    writer = formats.BY_NAME[format]()
+    # A GPU multiplies with fewer digits than the runtimes that the policy is compared with.
+    with (
+        tf.device("CPU"),
+        open_run(base_dir, checkpoint, gin_bindings, needs_env=False) as run,
+        archive.new_folder(Path(out).expanduser()) as folder,
+    ):
+        graph = PolicyGraph(run.agent, writer.narrow)
+        writer.write(graph, folder)
+        verification.verify(run.agent, graph, writer.open(graph, folder), format)
+        text = json.dumps(_protocol(run, graph, format), indent=2) + "\n"
+        (folder / "protocol.json").write_text(text, "utf-8")
+    _log.info(
+        "Exported the weights of step %d to %s. It acts as the policy does.",
+        run.step,
+        out,
+    )
+
+
+def _protocol(run: Trained, graph: PolicyGraph, format: str) -> dict[str, Any]:
+    spec = run.agent.spec
+    return {
+        "format": PROTOCOL_VERSION,
+        "model": format,
+        "agent": type(run.agent).__name__,
+        "step": run.step,
+        "observation_space": str(spec.observation_space),
+        "action_space": str(spec.action_space),
+        "stack_size": spec.stack_size,
+        "fill_behavior": spec.fill_behavior,
+        "atari": spec.protocol,
+        "inputs": graph.inputs,
+        "outputs": graph.outputs,
+        "tensors": {
+            name: {
+                "dtype": tensor.dtype.name,
+                "shape": list(tensor.shape or ()) or None,
+            }
+            for name, tensor in graph.tensors.items()
+        },
+    }

@@ -1,0 +1,149 @@
+"""Writes a policy's graph in each format, and opens the result with that format's runtime."""
+
+import abc
+import contextlib
+import os
+import re
+import tempfile
+import textwrap
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from tfagents_lite import errors
+from tfagents_lite.commands.export.graph import PolicyGraph
+
+Model = Callable[[dict[str, np.ndarray]], dict[str, Any]]
+"""One step of a written policy, from its inputs to its outputs by name."""
+
+ONNX_OPSET = 17
+
+
+class Format(abc.ABC):
+    """Making one imports its extra."""
+
+    narrow = True  # As for `PolicyGraph`.
+
+    @abc.abstractmethod
+    def write(self, graph: PolicyGraph, folder: Path) -> None: ...
+
+    @abc.abstractmethod
+    def open(self, graph: PolicyGraph, folder: Path) -> list[Model]:
+        """Returns each way that there is to run what `write` wrote."""
+
+
+class SavedModel(Format):
+    narrow = False
+
+    def write(self, graph: PolicyGraph, folder: Path) -> None:
+        _save(graph, folder, with_act=True)
+
+    def open(self, graph: PolicyGraph, folder: Path) -> list[Model]:
+        model = tf.saved_model.load(str(folder))
+
+        def serve(inputs: dict[str, np.ndarray]) -> dict[str, Any]:
+            return model.signatures["serving_default"](**inputs)
+
+        return [serve, lambda inputs: serve(inputs) | graph.call_act(model, inputs)]
+
+
+class LiteRT(Format):
+    FILE = "policy.tflite"
+
+    def __init__(self) -> None:
+        self._runtime = errors.import_extra("ai_edge_litert.interpreter", "litert")
+
+    def write(self, graph: PolicyGraph, folder: Path) -> None:
+        for name, tensor in graph.tensors.items():
+            if tensor.dtype == tf.uint64:
+                raise errors.UserError(
+                    f"LiteRT cannot compute with uint64, the dtype of {name}. Use "
+                    "--format=onnx, or train on int64."
+                )
+        with tempfile.TemporaryDirectory() as saved:
+            _save(graph, Path(saved), with_act=False)
+            converter = tf.lite.TFLiteConverter.from_saved_model(saved)
+            converter.target_spec.supported_ops = [tf.lite.OpsSet.TFLITE_BUILTINS]
+            with _refusal("LiteRT"):
+                content = converter.convert()
+        (folder / self.FILE).write_bytes(content)
+
+    def open(self, graph: PolicyGraph, folder: Path) -> list[Model]:
+        content = (folder / self.FILE).read_bytes()
+        with _refusal("LiteRT"):
+            interpreter = self._runtime.Interpreter(model_content=content)
+            serve = interpreter.get_signature_runner("serving_default")
+        return [lambda inputs: serve(**inputs)]
+
+
+class ONNX(Format):
+    FILE = "policy.onnx"
+
+    def __init__(self) -> None:
+        self._converter = errors.import_extra("tf2onnx.convert", "onnx")
+        self._runtime = import_onnxruntime()
+
+    def write(self, graph: PolicyGraph, folder: Path) -> None:
+        with _refusal("ONNX"):
+            model, _ = self._converter.from_function(
+                graph.serve,
+                graph.serve.input_signature,
+                opset=ONNX_OPSET,
+                custom_op_handlers={"SelectV2": (_as_where, [])},
+            )
+        for tensor in (*model.graph.input, *model.graph.output):
+            for axis in tensor.type.tensor_type.shape.dim[:1]:
+                axis.dim_param = "batch"
+        (folder / self.FILE).write_bytes(model.SerializeToString())
+
+    def open(self, graph: PolicyGraph, folder: Path) -> list[Model]:
+        content = (folder / self.FILE).read_bytes()
+        with _refusal("ONNX"):  # The converter passes on the ops that it does not know.
+            session = self._runtime.InferenceSession(
+                content, providers=["CPUExecutionProvider"]
+            )
+        names = [output.name for output in session.get_outputs()]
+        return [lambda inputs: dict(zip(names, session.run(names, inputs)))]
+
+
+BY_NAME: dict[str, Callable[[], Format]] = {
+    "savedmodel": SavedModel,
+    "litert": LiteRT,
+    "onnx": ONNX,
+}
+
+
+def import_onnxruntime() -> ModuleType:
+    """Imports it with its usage reports to Microsoft off, unless the user has chosen."""
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+    return errors.import_extra("onnxruntime", "onnx")
+
+
+def _as_where(graph: Any, node: Any, name: str, arguments: list[Any]) -> None:
+    """By itself, tf2onnx turns `tf.where` into products, which let a NaN through a mask."""
+    node.type = "Where"
+
+
+@contextlib.contextmanager
+def _refusal(target: str) -> Iterator[None]:
+    """Explains the failure of a converter or a runtime. Their errors share no other class."""
+    try:
+        yield
+    except Exception as error:
+        # Without the places in the graph, which come before the name of each op.
+        text = re.sub(
+            r"<unknown>:0: \w+: (loc\(.*\): )?(called from)?", " ", str(error)
+        )
+        raise errors.UserError(
+            f"This policy cannot be converted to {target}; --format=savedmodel takes any "
+            f"TensorFlow op. {textwrap.shorten(text, 400)}"
+        ) from error
+
+
+def _save(graph: PolicyGraph, folder: Path, with_act: bool) -> None:
+    signatures = {"serving_default": graph.serve}
+    tf.saved_model.save(graph.module(with_act), str(folder), signatures)
