@@ -37,7 +37,12 @@ POLICIES = {
         {},
     ),
     "continuous": ("sac_pendulum", "Pendulum-v1", 500, {}),
-    "Atari": ("dqn_atari", "ALE/Pong-v5", 4, {"DQNAgent.replay_capacity": 1000}),
+    "Atari": (
+        "rainbow_atari",
+        "ALE/Breakout-v5",
+        4,
+        {"DQNAgent.replay_capacity": 1000, "make_env.max_episode_steps": 300},
+    ),
 }
 
 

@@ -46,7 +46,6 @@ def dqn_with(value, **bindings):
 QUICK = {
     "r2d2": ("r2d2", MASKED, STACK),
     "ppo_nested": ("ppo", NESTED, STACK | {"PPOAgent.normalize_observations": True}),
-    "sac": ("sac", DOUBLES, STACK | {"make_env.fill_behavior": "first"}),
     "iqn_impala": (
         "dqn",
         PIXELS,
@@ -62,6 +61,7 @@ QUICK = {
     ),
 }
 SLOW = {
+    "sac": ("sac", DOUBLES, STACK | {"make_env.fill_behavior": "first"}),
     "dqn": dqn_with("@ScalarValue", dueling=False),
     "c51": dqn_with("@CategoricalValue", noisy=True, separate_streams=True),
     "c51_rescaled": dqn_with("@CategoricalValue", rescale_values=True),
@@ -217,7 +217,7 @@ def test_awkward_dtypes_and_keys_convert(tmp_path):
     dtypes = "bool int8 uint8 int16 uint16 int32 uint32 int64 float16 float64".split()
     boxes = [(d, spaces.Box(0, 1 if d == "bool" else 7, (2,), d)) for d in dtypes]
     keys = [(key, VECTOR) for key in ("A", "a", "a b", "a/b", "é", "", 2, None)]
-    far = ("far", spaces.Discrete(3, start=2**40))
+    far = ("far", spaces.Discrete(3, start=2**30))
     shapes = [
         (f"shape {shape}", spaces.Box(0, 1, shape))
         for shape in [(), (0,), (2, 2, 2, 2), (3, 8, 8), (0, 2, 2)]

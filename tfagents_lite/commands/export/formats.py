@@ -95,6 +95,7 @@ class ONNX(Format):
                 opset=ONNX_OPSET,
                 custom_op_handlers={"SelectV2": (_as_where, [])},
             )
+        _blank_negative_one_hots(model.graph)
         for tensor in (*model.graph.input, *model.graph.output):
             for axis in tensor.type.tensor_type.shape.dim[:1]:
                 axis.dim_param = "batch"
@@ -126,6 +127,29 @@ def import_onnxruntime() -> ModuleType:
 def _as_where(graph: Any, node: Any, name: str, arguments: list[Any]) -> None:
     """By itself, tf2onnx turns `tf.where` into products, which let a NaN through a mask."""
     node.type = "Where"
+
+
+def _blank_negative_one_hots(graph: Any) -> None:
+    """Moves negative indices past the end, where they give all zeros as in TensorFlow.
+
+    ONNX counts them from the end. They come from a stack's blank frames, if a Discrete
+    space starts above 0.
+    """
+    make_node = errors.import_extra("onnx.helper", "onnx").make_node
+    for place, node in reversed(list(enumerate(graph.node))):
+        if node.op_type != "OneHot":
+            continue
+        index, depth, _ = node.input
+        zero, negative, end, moved = (f"{node.output[0]}/{i}" for i in range(4))
+        node.input[0] = moved
+        before = [
+            make_node("Sub", [index, index], [zero]),
+            make_node("Less", [index, zero], [negative]),
+            make_node("CastLike", [depth, index], [end]),
+            make_node("Where", [negative, end, index], [moved]),
+        ]
+        for offset, new in enumerate(before):
+            graph.node.insert(place + offset, new)
 
 
 @contextlib.contextmanager
