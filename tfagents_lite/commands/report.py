@@ -8,7 +8,10 @@ from tfagents_lite.reports import dopamine, output, runs, tables
 
 
 def report(
-    folders: Sequence[str], out: str = "report.html", reference: str | None = None
+    folders: Sequence[str],
+    out: str = "report.html",
+    reference: str | None = None,
+    plot: Sequence[str] = (),
 ) -> None:
     """Writes a page and a CSV file beside it, and prints a summary. See docs/sweeps.md."""
     page = Path(out).expanduser()
@@ -24,7 +27,7 @@ def report(
                 f"{path} exists, and is not a report. Choose another --out."
             )
     published = dopamine.Reference(reference) if reference else None
-    result = tables.build(runs.find(folders), published)
+    result = tables.build(runs.find(folders), published, plot)
     page.parent.mkdir(parents=True, exist_ok=True)
     for path, text in (
         (page, output.page(result)),

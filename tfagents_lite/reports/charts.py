@@ -1,7 +1,7 @@
 """Draws one environment's learning curves. Names go in the page, never in the picture."""
 
 import io
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 import matplotlib
 import numpy as np
@@ -23,8 +23,24 @@ def colours(report: Report) -> dict[str, str]:
 
 def draw(report: Report, env: str, colour_of: Mapping[str, str]) -> bytes:
     """Returns an SVG."""
+    return _svg(lambda axes: plot(axes, report, env, colour_of))
+
+
+def draw_column(rows: list[Row], colour_of: Mapping[str, str]) -> bytes:
+    """Returns an SVG of the rows of 'plots' that are of one column and environment."""
+
+    def plot_rows(axes: Axes) -> None:
+        for label, colour in colour_of.items():
+            if own := [row for row in rows if row["configuration"] == label]:
+                _line_and_band(axes, [row["step"] for row in own], own, "value", colour)
+        _dress(axes, end=max(row["step"] for row in rows))
+
+    return _svg(plot_rows)
+
+
+def _svg(fill: Callable[[Axes], None]) -> bytes:
     chart = figure.Figure(figsize=(5.2, 3.2), layout="constrained")
-    plot(chart.subplots(), report, env, colour_of)
+    fill(chart.subplots())
     picture = io.BytesIO()
     with matplotlib.rc_context({"svg.hashsalt": "same ids every time"}):
         chart.savefig(picture, format="svg", metadata={"Date": None})
@@ -46,16 +62,29 @@ def plot(axes: Axes, report: Report, env: str, colour_of: Mapping[str, str]) -> 
                 )
         for rows in filter(None, (fine, coarse)):
             x = [(row["from_step"] + row["step"]) / 2 for row in rows]
-            mean = [row["return"] for row in rows]
-            low = [row["low"] for row in rows]
-            high = [row["high"] for row in rows]
             if rows is fine and coarse:
+                mean = [row["return"] for row in rows]
                 axes.plot(x, mean, color=colour, alpha=0.3, lw=1)
-                continue
-            marker = "o" if len(rows) < 10 else None
-            axes.plot(x, mean, color=colour, lw=2, marker=marker, zorder=3)
-            axes.fill_between(x, low, high, color=colour, alpha=0.2, lw=0)
-    axes.set(xlabel="agent steps", ylabel="training return", xlim=(0, max(end, 1)))
+            else:
+                _line_and_band(axes, x, rows, "return", colour)
+    axes.set(ylabel="training return")
+    _dress(axes, end)
+
+
+def _line_and_band(
+    axes: Axes, x: list[float], rows: list[Row], key: str, colour: str
+) -> None:
+    marker = "o" if len(rows) < 10 else None
+    axes.plot(
+        x, [row[key] for row in rows], color=colour, lw=2, marker=marker, zorder=3
+    )
+    low = [row["low"] for row in rows]
+    high = [row["high"] for row in rows]
+    axes.fill_between(x, low, high, color=colour, alpha=0.2, lw=0)
+
+
+def _dress(axes: Axes, end: int) -> None:
+    axes.set(xlabel="agent steps", xlim=(0, max(end, 1)))
     axes.xaxis.set_major_formatter(ticker.EngFormatter(sep=""))
     axes.spines[["top", "right"]].set_visible(False)
     axes.grid(alpha=0.2)

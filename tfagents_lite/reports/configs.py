@@ -18,7 +18,7 @@ IMPORTS = "imports"
 
 # These leave a run's episodes as they are, or are shown in columns of their own.
 _BOOKKEEPING = re.compile(
-    r"Runner\.(steps|seed|debug|callbacks|info_keys|save_replay|eval_\w+|\w+_period)"
+    r"Runner\.(steps|seed|debug|callbacks|info_keys|save_replay|best_by|eval_\w+|\w+_period)"
     r"|make_env\.(env|num_workers)"
     r"|.*\.jit_compile\w*"
 )
@@ -35,12 +35,15 @@ class UnknownValue:
         return f"<Python object of {self.folder}>"
 
 
-def read_settings(path: Path) -> Settings:
+def read_settings(path: Path, text: str | None = None) -> Settings:
     """Returns a gin file's bindings, with references as text and macros replaced.
 
     It may include presets. A run's own config includes nothing.
+
+    Args:
+        text: The file's content, if it is not to be read from the disk.
     """
-    bindings = _bindings(path)
+    bindings = _bindings(path, text)
 
     def plain(value: Any) -> Any:
         if isinstance(value, list | tuple):
@@ -101,9 +104,10 @@ class _AsData(config_parser.ParserDelegate):
         return _Macro(name)
 
 
-def _bindings(path: Path) -> dict[str | _Macro, Any]:
+def _bindings(path: Path, text: str | None = None) -> dict[str | _Macro, Any]:
     try:
-        text = path.read_text(encoding="utf-8-sig")
+        if text is None:
+            text = path.read_text(encoding="utf-8-sig")
         statements = list(config_parser.ConfigParser(text, _AsData()))
     except (OSError, SyntaxError, ValueError, tokenize.TokenError) as error:
         raise errors.UserError(f"Cannot read {path}: {error}") from None

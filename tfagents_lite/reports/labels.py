@@ -2,6 +2,7 @@
 
 import collections
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 from tfagents_lite.reports import configs, dopamine
@@ -18,6 +19,7 @@ def of(runs: Sequence[Run]) -> list[str]:
     labels = [_preset_or_agent(run) for run in runs]
     # A setting that only one side has follows from another, so those come last.
     counts = collections.Counter(name for run in runs for name in run.settings)
+    searched = _searched(runs)
     for name in sorted(counts, key=lambda name: (-counts[name], name)):
         default = DEFAULTS.get(name, "default")
         values = [_text(run.settings.get(name, default)) for run in runs]
@@ -27,10 +29,27 @@ def of(runs: Sequence[Run]) -> list[str]:
             if is_known or not name.startswith(_MAY_BE_ABSENT):
                 seen[label].add(value)
         labels = [
-            f"{label}, {name}={value}" if len(seen[label]) > 1 else label
-            for label, value in zip(labels, values)
+            f"{label}, {name}={value}"
+            if len(seen[label]) > 1 or (run.tune, name) in searched
+            else label
+            for label, value, run in zip(labels, values, runs)
         ]
-    return _with_lengths(labels, runs)
+    # A trial may have been chosen for its luck, so it is not pooled with the fresh seeds.
+    return [
+        f"{label} ({run.trial})" if run.trial else label
+        for label, run in zip(_with_lengths(labels, runs), runs)
+    ]
+
+
+def _searched(runs: Sequence[Run]) -> set[tuple[Path, str]]:
+    """Returns each tune with each setting that all its runs have, but not at one value."""
+    searched = set()
+    for tune in {run.tune for run in runs if run.tune}:
+        own = [run.settings for run in runs if run.tune == tune]
+        for name in set.intersection(*map(set, own)):
+            if len({_text(settings[name]) for settings in own}) > 1:
+                searched.add((tune, name))
+    return searched
 
 
 def _preset_or_agent(run: Run) -> str:

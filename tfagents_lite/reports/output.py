@@ -3,6 +3,7 @@
 import base64
 import csv
 import io
+from collections.abc import Iterator
 from html import escape
 from typing import Any
 
@@ -13,7 +14,7 @@ PAGE_START = '<!doctype html>\n<meta name="generator" content="tfagents-lite">'
 _CSV_COLUMNS = """
     table configuration env run seed statistic games runs unfinished from_step step return
     low high human_normalized evaluation published published_low published_high difference
-    tolerance verdict reason
+    tolerance verdict reason rank measure score log column value
 """.split()
 CSV_START = ",".join(_CSV_COLUMNS[:3])
 
@@ -39,6 +40,13 @@ th { position: sticky; top: 0; background: #f3f3f3 } .text { text-align: left }
 """
 _SECTIONS = {
     "left_out": ("Left out", "These runs are in no curve or score."),
+    "ranking": (
+        "Ranking",
+        "The score is the mean over seeds of each run's latest evaluation, and low and high "
+        "are their range; a measure that starts with '-' is better when lower. Finished "
+        "configurations come first, then a tune's trials, whose scores are partly luck, and "
+        "then the unfinished.",
+    ),
     "scores": (
         "Final scores",
         "A run's return is the mean of its last 100 training games; low and high are the "
@@ -75,23 +83,42 @@ def page(report: Report) -> str:
         '<div class="charts">',
     ]
     for env in sorted({row["env"] for row in report.tables["curves"]}):
-        picture = base64.b64encode(charts.draw(report, env, colours)).decode()
-        legend = "".join(
-            f'<span><b style="color: {colours[row["configuration"]]}">&#9632;</b> '
-            f"{escape(row['configuration'])}</span>"
-            for row in report.tables["scores"]
-            if row["env"] == env
-        )
-        parts.append(
-            f"<figure><figcaption><b>{escape(env)}</b>{legend}</figcaption>"
-            f'<img alt="Training return against steps on {escape(env)}" '
-            f'src="data:image/svg+xml;base64,{picture}"></figure>'
-        )
+        rows = [row for row in report.tables["scores"] if row["env"] == env]
+        picture = charts.draw(report, env, colours)
+        parts.append(_figure(picture, "Training return", rows, colours))
     parts += ["</div>", *(f"<p>{escape(note)}</p>" for note in report.notes)]
+    parts += _plots(report, colours)
     for name, (title, method) in _SECTIONS.items():
         if rows := report.tables[name]:
             parts += [f"<h2>{title}</h2><p>{method}</p>", _html_table(rows)]
     return "\n".join(parts) + "\n"
+
+
+def _plots(report: Report, colours: dict[str, str]) -> Iterator[str]:
+    """Yields a section for each column that was asked for, with each environment's chart."""
+    sections: dict[str, dict[str, list[Row]]] = {}
+    for row in report.tables["plots"]:
+        by_env = sections.setdefault(f"{row['column']} in {row['log']}", {})
+        by_env.setdefault(row["env"], []).append(row)
+    for title, by_env in sections.items():
+        yield f'<h2>{escape(title)}</h2>\n<div class="charts">'
+        for _, rows in sorted(by_env.items()):
+            yield _figure(charts.draw_column(rows, colours), title, rows, colours)
+        yield "</div>"
+
+
+def _figure(svg: bytes, title: str, rows: list[Row], colours: dict[str, str]) -> str:
+    """Returns a chart under the names of the environment and configurations in `rows`."""
+    env = escape(rows[0]["env"])
+    legend = "".join(
+        f'<span><b style="color: {colours[label]}">&#9632;</b> {escape(label)}</span>'
+        for label in dict.fromkeys(row["configuration"] for row in rows)
+    )
+    return (
+        f"<figure><figcaption><b>{env}</b>{legend}</figcaption>"
+        f'<img alt="{escape(title)} against steps on {env}" '
+        f'src="data:image/svg+xml;base64,{base64.b64encode(svg).decode()}"></figure>'
+    )
 
 
 def spreadsheet(report: Report) -> str:
@@ -108,7 +135,7 @@ def spreadsheet(report: Report) -> str:
 
 
 def summary(report: Report) -> str:
-    """Returns the scores, the aggregates, and each curve's last point of comparison."""
+    """Returns the scores, the aggregates, each curve's last comparison, and the ranking."""
     points: dict[tuple[str, str], list[Row]] = {}
     for row in report.tables["comparison"]:
         points.setdefault((row["configuration"], row["env"]), []).append(row)
@@ -129,7 +156,13 @@ def summary(report: Report) -> str:
         for rows in points.values()
     ]
     tables = filter(
-        None, (report.tables["scores"], report.tables["aggregates"], latest)
+        None,
+        (
+            report.tables["scores"],
+            report.tables["aggregates"],
+            latest,
+            report.tables["ranking"],
+        ),
     )
     left_out = [
         f"Left out {row['run']}: {row['reason']}" for row in report.tables["left_out"]

@@ -16,6 +16,17 @@ from tfagents_lite.reports.configs import (
     shaping,
 )
 
+METRICS = "metrics.csv"
+EVALUATIONS = "evaluations.csv"
+
+
+@dataclasses.dataclass(frozen=True)
+class Series:
+    """The finite numbers in one column of a log, in the order of their steps."""
+
+    steps: np.ndarray
+    values: np.ndarray
+
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Run:
@@ -28,6 +39,10 @@ class Run:
         reached: The last step that the logs show.
         evaluation: The mean return of the latest evaluation.
         unexplained_steps: Those in no logged game, where nothing shows that no row is lost.
+        logs: For metrics.csv and evaluations.csv, each column of numbers by name.
+        best_by: The run's `Runner.best_by`.
+        tune: The folder of the tune that the run is part of.
+        trial: Its name, if it is one of that tune's trials and not a run on a fresh seed.
     """
 
     name: str
@@ -40,6 +55,10 @@ class Run:
     reached: int
     evaluation: float | None
     unexplained_steps: int
+    logs: dict[str, dict[str, Series]]
+    best_by: str | None
+    tune: Path | None
+    trial: str | None
 
     @property
     def finished(self) -> bool:
@@ -91,7 +110,7 @@ def find(folders: Sequence[str]) -> list[Run | BadRun]:
 def _read(folder: Path) -> Run:
     settings = read_settings(folder / "config.gin")
     # The metrics come first, as a live run counts a game there only after logging it.
-    metrics = csv_logs.read(folder / "metrics.csv")
+    metrics = csv_logs.read(folder / METRICS)
     games = _read_games(folder / "episodes.csv")
     _check_none_lost(folder, games, metrics)
 
@@ -103,6 +122,9 @@ def _read(folder: Path) -> Run:
     num_envs = _integer(settings, "Runner.num_envs", 1) or 1
     is_counted = "episodes" in metrics.columns
     env = settings.get("make_env.env")
+    evaluations = csv_logs.read(folder / EVALUATIONS)
+    best_by = settings.get("Runner.best_by")
+    tune, trial = _place_in_tune(folder.resolve())
     return Run(
         name=str(folder),
         env=env if isinstance(env, str) else "(unnamed)",
@@ -112,9 +134,38 @@ def _read(folder: Path) -> Run:
         returns=games.returns,
         goal=goal,
         reached=reached,
-        evaluation=_latest_evaluation(folder / "evaluations.csv"),
+        evaluation=_latest_evaluation(evaluations),
         unexplained_steps=0 if is_counted else _steps_in_no_game(games, num_envs),
+        logs={METRICS: _series(metrics), EVALUATIONS: _series(evaluations)},
+        best_by=best_by if isinstance(best_by, str) else None,
+        tune=tune,
+        trial=trial,
     )
+
+
+def _place_in_tune(folder: Path) -> tuple[Path | None, str | None]:
+    """A tune's runs are in trials/TRIAL and in fresh/CONFIGURATION/SEED."""
+    above = folder.parent
+    if above.name == "trials" and above.with_name("tune.json").exists():
+        return above.parent, folder.name
+    if above.parent.name == "fresh" and above.parent.with_name("tune.json").exists():
+        return above.parent.parent, None
+    return None, None
+
+
+def _series(log: csv_logs.Log) -> dict[str, Series]:
+    rows = sorted(log.rows, key=lambda row: int(row["step"]))
+    steps = np.array([int(row["step"]) for row in rows])
+    columns = {}
+    for name in log.columns:
+        try:
+            values = np.array([float(row[name] or "nan") for row in rows])
+        except ValueError:
+            continue  # A column of the user's own text.
+        finite = np.isfinite(values)
+        if name != "step" and finite.any():
+            columns[name] = Series(steps[finite], values[finite])
+    return columns
 
 
 def _integer(settings: Settings, name: str, default: int) -> int | None:
@@ -170,10 +221,10 @@ def _steps_in_no_game(games: _Games, num_envs: int) -> int:
     return int(total)
 
 
-def _latest_evaluation(path: Path) -> float | None:
+def _latest_evaluation(log: csv_logs.Log) -> float | None:
     scored = {
         int(row["step"]): float(row["mean_return"])
-        for row in csv_logs.read(path).rows
+        for row in log.rows
         if row.get("mean_return")
     }
     return scored[max(scored)] if scored else None

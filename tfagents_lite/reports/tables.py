@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from tfagents_lite import errors, games
-from tfagents_lite.reports import configs, dopamine, labels, scores
+from tfagents_lite.reports import configs, dopamine, labels, plots, ranking, scores
 from tfagents_lite.reports.runs import BadRun, Run
 
 Row = dict[str, Any]
@@ -25,7 +25,8 @@ class Report:
     """All that the page, the CSV file and the summary show.
 
     Attributes:
-        tables: Rows of 'scores', 'aggregates', 'comparison', 'runs', 'curves' and 'left_out'.
+        tables: Rows of 'scores', 'ranking', 'aggregates', 'comparison', 'runs', 'curves',
+            'plots' and 'left_out'.
         published: The runs [5, iterations] to draw behind a configuration and environment.
         notes: Why some have none, and what else a reader should know of the numbers.
     """
@@ -36,13 +37,17 @@ class Report:
 
 
 def build(
-    found: Sequence[Run | BadRun], reference: dopamine.Reference | None
+    found: Sequence[Run | BadRun],
+    reference: dopamine.Reference | None,
+    plotted: Sequence[str] = (),
 ) -> Report:
+    """`plotted` names columns of the logs, to chart beside the training return."""
     runs = [run for run in found if isinstance(run, Run)]
     bad_runs = [run for run in found if isinstance(run, BadRun)]
     if not runs:
         reasons = "\n".join(run.reason for run in bad_runs)
         raise errors.UserError(f"No run can be scored.\n{reasons}")
+    columns = plots.find_columns(runs, plotted)
     groups: Groups = collections.defaultdict(list)
     for label, run in zip(labels.of(runs), runs):
         groups[label, run.env].append(run)
@@ -50,17 +55,21 @@ def build(
     published, notes = _published(groups, reference) if reference else ({}, [])
     notes += _cautions(groups)
     tables: dict[str, list[Row]] = {
-        name: [] for name in ("scores", "aggregates", "comparison", "runs", "curves")
+        name: []
+        for name in ("scores", "aggregates", "comparison", "runs", "curves", "plots")
     }
     tables["left_out"] = [{"run": run.name, "reason": run.reason} for run in bad_runs]
+    tables["ranking"] = ranking.rows(groups, lambda run: _final(run, "training"))
     tables["aggregates"] += _aggregates(groups)
     for (label, env), seeds in groups.items():
         longest = max(run.reached for run in runs if run.env == env)
+        width = _round_width(longest / _CURVE_POINTS)
         parts = {
             "scores": [_summary(seeds)],
             "comparison": _comparison(seeds, published.get((label, env))),
             "runs": map(_details, seeds),
-            "curves": _curve(seeds, _round_width(longest / _CURVE_POINTS)),
+            "curves": _curve(seeds, width),
+            "plots": plots.rows(seeds, columns, width),
         }
         for name, rows in parts.items():
             tables[name] += [
