@@ -14,7 +14,7 @@ from absl import flags
 from tfagents_lite import errors, presets, startup
 
 _FLAGS: dict[str, tuple[Callable[..., Any], str]] = {
-    "base_dir": (flags.DEFINE_string, "The folder of the run, or of the sweep."),
+    "base_dir": (flags.DEFINE_string, "The folder of the run, sweep or tune."),
     "gin_files": (flags.DEFINE_multi_string, "A gin file or a preset. Later ones win."),
     "gin_bindings": (
         flags.DEFINE_multi_string,
@@ -53,6 +53,23 @@ _FLAGS: dict[str, tuple[Callable[..., Any], str]] = {
     "vary": (
         flags.DEFINE_multi_string,
         "Values to try, as in DQNAgent.gamma=0.9,0.99.",
+    ),
+    "search": (
+        flags.DEFINE_multi_string,
+        "A setting to search: NAME=a,b,c, NAME=LOW:HIGH or NAME=log:LOW:HIGH.",
+    ),
+    "trials": (flags.DEFINE_integer, "How many configurations to try (default 20)."),
+    "leaders": (
+        flags.DEFINE_integer,
+        "How many of the best to train again on fresh seeds (default 3).",
+    ),
+    "fresh_seeds": (
+        flags.DEFINE_integer,
+        "How many seeds each of those gets (default 3).",
+    ),
+    "plot": (
+        flags.DEFINE_multi_string,
+        "A column of metrics.csv or evaluations.csv to chart, as in loss.",
     ),
     "ray_address": (flags.DEFINE_string, "A Ray cluster; without one, this machine."),
     "cpus_per_run": (flags.DEFINE_integer, "Cores for each run (default 1)."),
@@ -118,11 +135,18 @@ _COMMANDS = {
         "base_dir",
         "gin_files gin_bindings envs seeds vary steps ray_address cpus_per_run gpus_per_run dry_run",
     ),
+    "tune": _Command(
+        "tune",
+        "Search for better settings, test them on fresh seeds, and write best.gin.",
+        "base_dir search",
+        "gin_files gin_bindings env steps trials leaders fresh_seeds ray_address "
+        "cpus_per_run gpus_per_run",
+    ),
     "report": _Command(
         "report",
-        "Chart and score the run or sweep folders that follow it.",
+        "Chart, score and rank the run, sweep or tune folders that follow it.",
         "",
-        "out reference",
+        "out plot reference",
         takes_folders=True,
     ),
     "presets": _Command("", "List the presets.", "", ""),
@@ -185,7 +209,7 @@ def _dispatch(arguments: list[str]) -> None:
     result = getattr(module, command.function)(**values)
     if isinstance(result, dict):
         print(json.dumps(result))
-    elif name == "check":
+    elif name in ("check", "tune"):
         print(result)
 
 

@@ -4,7 +4,6 @@ import contextlib
 import hashlib
 import logging
 import shlex
-import traceback
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -17,7 +16,7 @@ from tfagents_lite.commands.log import show_messages
 from tfagents_lite.config import parsing
 from tfagents_lite.experiment.runner import Runner
 from tfagents_lite.sweeps import cluster, grid
-from tfagents_lite.sweeps.job import Job
+from tfagents_lite.sweeps.job import Job, describe_failure
 
 _log = logging.getLogger(__name__)
 
@@ -41,9 +40,11 @@ def sweep(
     errors.check_integers(1, cpus_per_run=cpus_per_run)
     errors.check_numbers(0, 1, gpus_per_run=gpus_per_run or 0)
     root = Path(base_dir).expanduser().absolute()
-    if root.is_file() or (root / "run.json").exists():
+    if root.is_file() or any(
+        (root / name).exists() for name in ("run.json", "tune.json")
+    ):
         raise errors.UserError(
-            f"{root} is a file or a run. A sweep needs its own folder."
+            f"{root} is a file, a run or a tune. A sweep needs its own folder."
         )
     numbers = grid.parse_seeds(seeds)
     jobs: list[Job] = []
@@ -68,11 +69,10 @@ def sweep(
                     "the binding Runner.seed."
                 )
             try:
-                memory, disk = _needs(runner)
+                memory, disk = size(runner)
             except Exception as error:
                 # The fault is this environment's or this value's, so the others go on.
-                plain = isinstance(error, errors.UserError)
-                failure = errors.message(error) if plain else traceback.format_exc()
+                failure = describe_failure(error)
                 _log.warning("%s failed: %s", ", ".join(names), failure)
                 failures |= dict.fromkeys(names, failure)
                 continue
@@ -109,7 +109,7 @@ def _is_seed(key: parsing.Key) -> bool:
     return selector.endswith(".Runner") and argument == "seed"
 
 
-def _needs(runner: Runner) -> needs.Needs:
+def size(runner: Runner) -> needs.Needs:
     """Builds the agent on one environment, and with no replay, to size it."""
     with contextlib.closing(runner):
         agent = runner.make_agent(runner.open_task_envs(1)[1])

@@ -21,13 +21,13 @@ _OBJECT_STORE_BYTES = 80 << 20  # Near Ray's least: tasks return only a line of 
 _SAVE_SECONDS = 120
 
 
-def import_ray(loopback: bool) -> Any:
+def import_ray(loopback: bool, extra: str = "ray") -> Any:
     os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
     # Under `uv run`, Ray would upload the working folder and build new environments.
     os.environ.setdefault("RAY_ENABLE_UV_RUN_RUNTIME_ENV", "0")
     if loopback:  # Despite its name, Ray reads this on every system.
         os.environ.setdefault("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")
-    return errors.import_extra("ray", "ray")
+    return errors.import_extra("ray", extra)
 
 
 def without_api_server() -> contextlib.AbstractContextManager[Any]:
@@ -65,43 +65,99 @@ def connected(address: str | None) -> Iterator[Any]:
         ray.shutdown()
 
 
+class Pool:
+    """The jobs that are open on a Ray, each with `cpus` cores and a share of a GPU."""
+
+    def __init__(self, ray: Any, cpus: int, gpus: float | None, can_grow: bool) -> None:
+        self._ray = ray
+        self._cpus = cpus
+        self._gpus = _gpu_share(ray, gpus)
+        self._can_grow = can_grow
+        # Ray repeats a task whose worker or node is lost, and `train` then resumes.
+        remote = ray.remote(num_cpus=cpus, num_gpus=self._gpus, max_retries=-1)
+        self._task = remote(jobs.run)
+        self._open: dict[Any, jobs.Job] = {}
+
+    def __len__(self) -> int:
+        return len(self._open)
+
+    def capacity(self) -> int:
+        """Returns how many jobs the nodes' cores and GPUs take at once; at least one."""
+        count = 0
+        for node in self._ray.nodes():
+            if node["Alive"]:
+                room = node["Resources"].get("CPU", 0) / self._cpus
+                if self._gpus:
+                    gpus = node["Resources"].get("GPU", 0)
+                    room = min(room, gpus * int(1 / self._gpus))
+                count += int(room)
+        return max(count, 1)
+
+    def check_room(self, memory: int) -> None:
+        needs = {"CPU": self._cpus, "GPU": self._gpus, "memory": memory}
+        _check_room(self._ray.nodes(), needs, self._can_grow)
+
+    def start(self, job: jobs.Job) -> None:
+        job.folder.mkdir(parents=True, exist_ok=True)
+        task = self._task.options(memory=job.memory)
+        self._open[task.remote(job, self._cpus, self._gpus)] = job
+
+    def stop(self, job: jobs.Job) -> None:
+        """Asks a job to save and end. It is open until `wait` has returned it."""
+        for task, open_job in self._open.items():
+            if open_job == job:
+                self._ray.cancel(task)
+
+    def wait(self, seconds: float) -> dict[jobs.Job, str | None]:
+        """Returns the jobs that end within `seconds`, each with why it failed, or None."""
+        ended = {}
+        for task in self._ray.wait(list(self._open), timeout=seconds)[0]:
+            job = self._open.pop(task)
+            try:
+                ended[job] = self._ray.get(task)
+            except self._ray.exceptions.RayError as error:
+                ended[job] = str(error)
+        return ended
+
+    def close(self) -> None:
+        """Stops every open job, and gives them time to save."""
+        if not self._open:
+            return
+        _log.info("Saving the open runs. Run the same command again to resume.")
+        tasks = list(self._open)
+        for task in reversed(tasks):  # Those that wait go first, before any can start.
+            self._ray.cancel(task)
+        self._ray.wait(tasks, num_returns=len(tasks), timeout=_SAVE_SECONDS)
+
+
+@contextlib.contextmanager
+def open_pool(
+    address: str | None, cpus: int, gpus: float | None, memory: int
+) -> Iterator[Pool]:
+    """Yields a pool with room for a job of `memory` bytes. Ctrl-C saves the open jobs."""
+    with connected(address) as ray:
+        pool = Pool(ray, cpus, gpus, can_grow=address is not None)
+        pool.check_room(memory)
+        with contextlib.closing(pool):
+            yield pool
+
+
 def run_all(
     todo: Sequence[jobs.Job], address: str | None, cpus: int, gpus: float | None
 ) -> dict[str, str]:
     """Returns why each run that failed did, by name. Ctrl-C stops all, with a checkpoint."""
-    with connected(address) as ray:
-        gpus = _gpu_share(ray, gpus)
-        needs = {"CPU": cpus, "GPU": gpus, "memory": max(job.memory for job in todo)}
-        _check_room(ray.nodes(), needs, can_grow=address is not None)
-        # Ray repeats a task whose worker or node is lost, and `train` then resumes.
-        task = ray.remote(num_cpus=cpus, num_gpus=gpus, max_retries=-1)(jobs.run)
-        pending = {}
-        failures = {}
-        try:
-            for job in todo:
-                job.folder.mkdir(parents=True, exist_ok=True)
-                pending[task.options(memory=job.memory).remote(job, cpus, gpus)] = job
-            with contextlib.closing(Progress(todo)) as progress:
-                while pending:
-                    for done in ray.wait(list(pending), timeout=2)[0]:
-                        job = pending.pop(done)
-                        try:
-                            failure = ray.get(done)
-                        except ray.exceptions.RayError as error:
-                            failure = str(error)
-                        if failure:
-                            failures[job.name] = failure
-                        progress.note_end(job, failure)
-                    progress.refresh()
-        except KeyboardInterrupt:
-            _log.info("Saving the open runs. Run the same command again to resume.")
-            # Those that wait go first, before any can start.
-            for open_task in reversed(pending):
-                ray.cancel(open_task)
-            if pending:
-                ray.wait(list(pending), num_returns=len(pending), timeout=_SAVE_SECONDS)
-            raise
-        return failures
+    failures = {}
+    with open_pool(address, cpus, gpus, max(job.memory for job in todo)) as pool:
+        for job in todo:
+            pool.start(job)
+        with contextlib.closing(Progress(todo)) as progress:
+            while len(pool):
+                for job, failure in pool.wait(seconds=2).items():
+                    if failure:
+                        failures[job.name] = failure
+                    progress.note_end(job, failure)
+                progress.refresh()
+    return failures
 
 
 def _gpu_share(ray: Any, asked: float | None) -> float:

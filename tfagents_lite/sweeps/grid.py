@@ -51,7 +51,7 @@ def cells(
         ids += [f"ALE/{game}-v5" for game in suite] if suite else [env]
     ids = list(dict.fromkeys(ids)) or [None]
     axes = dict(map(_axis, vary))
-    varied = set(map(_without_module, axes))
+    varied = set(map(without_module, axes))
     if steps is not None and "Runner.steps" in varied:
         raise errors.UserError(
             f"--steps={steps} would override every value of --vary=Runner.steps. Drop one."
@@ -77,21 +77,27 @@ def cells(
 
 def _axis(flag: str) -> tuple[str, list[str]]:
     """Returns a setting's name and its bindings, from 'NAME=a,b'."""
-    name, _, text = (part.strip() for part in flag.partition("="))
-    if _without_module(name) in ("Runner.seed", "make_env.env"):
+    name = flag.partition("=")[0].strip()
+    if without_module(name) in ("Runner.seed", "make_env.env"):
         raise errors.UserError(f"Vary {name} with --seeds or --envs.")
+    return name, [f"{name}={value}" for value in choices("--vary", flag)]
+
+
+def choices(option: str, flag: str) -> list[str]:
+    """Returns the distinct values of 'NAME=a,b', as gin text. Errors name `option`."""
+    name, _, text = (part.strip() for part in flag.partition("="))
     try:
         values = _split(text)
     except (tokenize.TokenError, SyntaxError):
         values = []
     if not (name and values and all(values)):
         raise errors.UserError(
-            f"Cannot read --vary={flag}. Write it as in --vary=DQNAgent.gamma=0.9,0.99, "
+            f"Cannot read {option}={flag}. Write it as in {option}=DQNAgent.gamma=0.9,0.99, "
             "with commas between values and between a list's items."
         )
     if zeros := [value for value in values if re.fullmatch(r"0\d+", value)]:
         raise errors.UserError(
-            f"--vary={flag} has the value {zeros[0]}, as a comma ends a value. Write a "
+            f"{option}={flag} has the value {zeros[0]}, as a comma ends a value. Write a "
             "thousand as 1000 or 1_000."
         )
     # A bare word is text: the shell has probably taken its quotes.
@@ -99,10 +105,10 @@ def _axis(flag: str) -> tuple[str, list[str]]:
         repr(value) if value.isidentifier() and not keyword.iskeyword(value) else value
         for value in values
     ]
-    return name, [f"{name}={value}" for value in dict.fromkeys(values)]
+    return list(dict.fromkeys(values))
 
 
-def _without_module(name: str) -> str:
+def without_module(name: str) -> str:
     """Gin lets a setting be named with its module, as in 'runner.Runner.steps'."""
     return re.sub(r"(\w+\.)+(\w+\.\w+)$", r"\2", name)
 

@@ -10,6 +10,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import traceback
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -54,6 +55,13 @@ class Job:
     def is_finished(self) -> bool:
         marker = self.folder / ".finished"
         return marker.exists() and marker.read_text() == self.fingerprint
+
+
+def describe_failure(error: Exception) -> str:
+    """Returns the message of a user's mistake, and the traceback of any other error."""
+    if isinstance(error, errors.UserError):
+        return errors.message(error)
+    return "".join(traceback.format_exception(error))
 
 
 def run(job: Job, cpus: int, gpu_share: float) -> str | None:

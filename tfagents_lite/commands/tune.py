@@ -1,0 +1,184 @@
+"""The `tune` command."""
+
+import contextlib
+import functools
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+
+import tensorflow as tf
+
+from tfagents_lite import errors
+from tfagents_lite.commands import needs, sweep
+from tfagents_lite.commands.log import show_messages
+from tfagents_lite.config import parsing, settings
+from tfagents_lite.experiment.runner import Runner
+from tfagents_lite.reports import configs
+from tfagents_lite.sweeps import cluster, optimizer, space, standings, study, tuner
+
+_EVALUATIONS = 5  # The fewest that a trial gets, for the pruner to judge it by.
+_MAX_FRESH_SEEDS = 100
+
+_Configure = Callable[
+    [space.Values], contextlib.AbstractContextManager[set[parsing.Key]]
+]
+"""Sets up the user's configuration with those values. Gives the keys of the bindings."""
+
+
+def tune(
+    base_dir: str,
+    search: Sequence[str],
+    gin_files: Sequence[str] = (),
+    gin_bindings: Sequence[str] = (),
+    env: str | None = None,
+    steps: int | None = None,
+    trials: int = 20,
+    leaders: int = 3,
+    fresh_seeds: int = 3,
+    ray_address: str | None = None,
+    cpus_per_run: int = 1,
+    gpus_per_run: float | None = None,
+) -> str:
+    """Searches, writes best.gin, and returns the fresh seeds' table. See docs/tuning.md."""
+    show_messages()
+    tf.config.set_visible_devices([], "GPU")  # This process only sizes the runs.
+    errors.check_integers(
+        1,
+        trials=trials,
+        leaders=leaders,
+        fresh_seeds=fresh_seeds,
+        cpus_per_run=cpus_per_run,
+    )
+    errors.check_numbers(1, tuner.MAX_TRIALS, trials=trials)
+    errors.check_numbers(1, _MAX_FRESH_SEEDS, fresh_seeds=fresh_seeds)
+    errors.check_numbers(0, 1, gpus_per_run=gpus_per_run or 0)
+    searched = space.parse(search)
+    root = Path(base_dir).expanduser().absolute()
+    study.check_folder(root)
+    optimizer.import_optuna()
+    cluster.import_ray(loopback=ray_address is None, extra="tune")
+
+    @contextlib.contextmanager
+    def configure(values: space.Values) -> Iterator[set[parsing.Key]]:
+        with parsing.isolated():
+            bindings = [*gin_bindings, *space.bindings(values)]
+            shorthands = {"make_env.env": env, "Runner.steps": steps}
+            yield parsing.parse(gin_files, bindings, shorthands)
+
+    plan = _plan(configure, searched)
+    _check_search(configure, searched)
+    specs = {name: str(spec) for name, spec in searched.items()}
+    bound = configs.read_settings(root / "untuned.gin", plan.config)
+    with contextlib.ExitStack() as stack:
+        record = stack.enter_context(
+            study.opened(root, specs, {name: repr(bound[name]) for name in bound})
+        )
+
+        @functools.cache
+        def pool() -> cluster.Pool:
+            memory, _ = plan.size({})
+            return stack.enter_context(
+                cluster.open_pool(ray_address, cpus_per_run, gpus_per_run, memory)
+            )
+
+        runs = tuner.Tuner(record, plan, pool)
+        runs.search(trials)
+        ranked = standings.rank(runs.retrain(leaders, fresh_seeds))
+        return _write_best(record, plan, ranked)
+
+
+def _plan(configure: _Configure, searched: space.Space) -> tuner.Plan:
+    """Builds the untuned configuration, and reads from it what all runs share."""
+    with configure({}) as given:
+        config = settings.config_text()  # Before any call, which would add defaults.
+        with contextlib.closing(Runner()) as runner:
+            agent = runner.build()
+            plays = runner.eval_episodes > 0
+            validates = "validation_loss" in agent.validate()
+    if not (plays or validates):
+        raise errors.UserError(
+            "tune scores a trial by its evaluations, and this configuration has none. Set "
+            "Runner.eval_episodes to 1 or more."
+        )
+    errors.check_numbers(0, 2**31, seed=runner.seed)  # The runs' seeds count from it.
+    eval_period = runner.eval_period
+    if not any(key[1].endswith(".Runner") and key[2] == "eval_period" for key in given):
+        longest = -(-runner.steps // _EVALUATIONS)
+        eval_period = min(eval_period or longest, longest)
+
+    @functools.cache
+    def size(*bindings: str) -> needs.Needs:
+        with _frozen(config, bindings):
+            return sweep.size(Runner())
+
+    default_measure = "-validation_loss" if validates else "mean_return"
+    return tuner.Plan(
+        space=searched,
+        config=config,
+        measure=getattr(runner, "best_by", None) or default_measure,
+        steps=runner.steps,
+        eval_period=eval_period,
+        seed=runner.seed,
+        size=lambda values: size(*space.bindings(values)),
+    )
+
+
+def _check_search(configure: _Configure, searched: space.Space) -> None:
+    """Refuses a value that gin cannot read, and a setting that no trial would use.
+
+    A value that is refused only when the agent is built is left to fail its own trial.
+    """
+    first: space.Values = {name: spec.values[0] for name, spec in searched.items()}
+    last: space.Values = {name: spec.values[-1] for name, spec in searched.items()}
+    probes = [first, last]
+    for name, spec in searched.items():
+        probes += [first | {name: value} for value in spec.values[1:]]
+    for values in probes:
+        with configure(values):
+            pass
+    unused: dict[parsing.Key, str] | None = None
+    for values in probes:  # One choice may bring in a part that another setting is for.
+        with configure(values) as given:
+            try:
+                with contextlib.closing(Runner()) as runner:
+                    runner.build()
+            except Exception:
+                continue
+            unused = _unused(given if unused is None else set(unused))
+        if not unused:
+            return
+    if unused:
+        raise errors.UserError("\n".join(unused.values()))
+
+
+def _unused(keys: set[parsing.Key]) -> dict[parsing.Key, str]:
+    """Returns the refusal of each binding that the run just built has not read."""
+    refusals = {}
+    for key in sorted(keys):
+        try:
+            settings.check_given_used({key}, saved={})
+        except errors.UserError as error:
+            refusals[key] = str(error)
+    return refusals
+
+
+@contextlib.contextmanager
+def _frozen(config: str, bindings: Sequence[str]) -> Iterator[None]:
+    """Sets up the configuration as it was at the start, whatever its files say by now."""
+    with parsing.isolated():
+        parsing.parse((), [config, *bindings], {})
+        yield
+
+
+def _write_best(
+    record: study.Study, plan: tuner.Plan, ranked: list[standings.Candidate]
+) -> str:
+    best = ranked[0]
+    table = standings.table(ranked, plan.measure)
+    with _frozen(plan.config, space.bindings(best.values)):
+        config = settings.config_text()
+    comments = [f"# {line}" for line in [f"Written by tune: {best.name}.", *table]]
+    path = record.write("best.gin", "\n".join([*comments, "", config]))
+    verdict = f"Wrote {path}, with the settings of {best.name}."
+    if best.name == standings.UNTUNED:
+        verdict = f"No trial beat the untuned configuration, so {path} holds that."
+    return "\n".join([*table, "", verdict])

@@ -1,0 +1,273 @@
+"""Runs a tune: the search, and then its leaders and the untuned baseline on fresh seeds."""
+
+import dataclasses
+import hashlib
+import logging
+import math
+import statistics
+from collections.abc import Callable
+from pathlib import Path
+
+from tfagents_lite import csv_logs, errors
+from tfagents_lite.sweeps import optimizer
+from tfagents_lite.sweeps.cluster import Pool
+from tfagents_lite.sweeps.job import Job, describe_failure
+from tfagents_lite.sweeps.space import Space, Values, bindings
+from tfagents_lite.sweeps.standings import UNTUNED, Candidate
+from tfagents_lite.sweeps.study import State, Study, Trial
+
+_log = logging.getLogger(__name__)
+
+MAX_TRIALS = 10_000
+"""Trial N has the seed N, and the fresh seeds start here; both count from `Plan.seed`."""
+
+_POLL_SECONDS = 0.5
+
+
+@dataclasses.dataclass(frozen=True)
+class Plan:
+    """What all the runs of a tune share.
+
+    Attributes:
+        config: The untuned configuration, as gin text that includes no file.
+        measure: The column of evaluations.csv that is the score, after '-' if lower is better.
+        size: Returns the bytes of memory and of disk that a run with those values needs.
+            It raises if they make no agent.
+    """
+
+    space: Space
+    config: str
+    measure: str
+    steps: int
+    eval_period: int
+    seed: int
+    size: Callable[[Values], tuple[int, int]]
+
+
+class Tuner:
+    """Saves the study whenever a trial starts or ends, so it may be killed at any time.
+
+    Args:
+        pool: Returns the one pool. It is not called unless there is something to train.
+    """
+
+    def __init__(self, study: Study, plan: Plan, pool: Callable[[], Pool]) -> None:
+        self._study = study
+        self._plan = plan
+        self._pool = pool
+        self._open: dict[Job, Trial] = {}
+        self._count = 0
+        study.write("untuned.gin", plan.config)
+
+    def search(self, count: int) -> None:
+        """Goes on until `count` trials have ended."""
+        study = self._study
+        self._count = max(count, len(study.trials))
+        if study.with_state(State.FAILED) == study.trials:
+            # The cause may have been outside the settings, and mended since.
+            study.trials = [Trial(old.number, old.values) for old in study.trials]
+        resumed = study.with_state(State.RUNNING)
+        if study.trials:
+            _log.info("Resuming: %s.", self._ended())
+        while resumed or self._open or len(study.trials) < count:
+            pool = self._pool()
+            if len(pool) < pool.capacity() and (resumed or len(study.trials) < count):
+                self._start(resumed.pop(0) if resumed else self._new_trial())
+                continue
+            ended = pool.wait(_POLL_SECONDS)
+            for job, trial in list(self._open.items()):
+                self._follow(job, trial, job in ended, ended.get(job))
+        if not study.with_state(State.FINISHED):
+            last = study.trials[-1]
+            raise errors.UserError(
+                f"All {len(study.trials)} trial(s) failed, so there is no best.gin. The last "
+                f"({', '.join(bindings(last.values))}): {last.failure}"
+            )
+
+    def retrain(self, leaders: int, seeds: int) -> list[Candidate]:
+        """Trains the untuned configuration and the best trials' on the same fresh seeds."""
+        candidates = [Candidate(UNTUNED, {}), *self._leaders()[:leaders]]
+        first_seed = self._plan.seed + MAX_TRIALS
+        _log.info(
+            "Testing %s on %d fresh seed(s).",
+            ", ".join(candidate.name for candidate in candidates),
+            seeds,
+        )
+        waiting = {}
+        for candidate in candidates:
+            for seed in range(first_seed, first_seed + seeds):
+                name = f"fresh/{candidate.name}/seed-{seed}"
+                job = self._job(name, candidate.name, candidate.values, seed)
+                if job.is_finished():
+                    self._note_fresh(candidate, job, None)
+                else:
+                    self._submit(job, candidate.values)
+                    waiting[job.name] = candidate
+        while waiting:
+            for job, failure in self._pool().wait(_POLL_SECONDS).items():
+                self._note_fresh(waiting.pop(job.name), job, failure)
+        return candidates
+
+    def _new_trial(self) -> Trial:
+        trials = self._study.trials
+        values = optimizer.propose(self._plan.space, trials, self._plan.seed)
+        trials.append(Trial(len(trials), values))
+        self._study.save()
+        return trials[-1]
+
+    def _start(self, trial: Trial) -> None:
+        _log.info("%s: %s", trial.name, ", ".join(bindings(trial.values)))
+        seed = self._plan.seed + trial.number
+        job = self._job(f"trials/{trial.name}", trial.name, trial.values, seed)
+        if (
+            job.is_finished()
+        ):  # It ended, and the tune was killed before it could note so.
+            self._follow(job, trial, has_ended=True, failure=None)
+            return
+        try:
+            self._open[self._submit(job, trial.values)] = trial
+        except _CannotStart as error:
+            self._end(trial, State.FAILED, str(error))
+
+    def _follow(
+        self, job: Job, trial: Trial, has_ended: bool, failure: str | None
+    ) -> None:
+        """Takes in a trial's new evaluations, and ends it if it is over or falls behind."""
+        if has_ended:
+            self._open.pop(job, None)
+        if trial.state != State.RUNNING:
+            return  # It was ended here, and has been saving since.
+        try:
+            if self._falls_behind(job, trial):
+                self._end(trial, State.PRUNED)
+            elif failure:
+                self._end(trial, State.FAILED, failure)
+            elif has_ended:
+                trial.scores = self._final_scores(job)
+                self._end(trial, State.FINISHED)
+        except _NoScore as error:
+            self._end(trial, State.FAILED, failure or str(error))
+        if trial.state != State.RUNNING and not has_ended:
+            self._pool().stop(job)
+
+    def _falls_behind(self, job: Job, trial: Trial) -> bool:
+        """Judges each evaluation in turn, so that it does not matter when they are read."""
+        for step, score in self._evaluations(job)[len(trial.scores) :]:
+            if step >= self._plan.steps:
+                break
+            trial.scores.append(score)
+            if optimizer.should_prune(self._plan.space, self._study.trials, trial):
+                return True
+        return False
+
+    def _end(self, trial: Trial, state: State, failure: str | None = None) -> None:
+        trial.state = state
+        trial.failure = failure
+        self._study.save()
+        if failure:
+            _log.warning("%s failed (%s): %s", trial.name, self._ended(), failure)
+            return
+        how = "finished"
+        if state == State.PRUNED:
+            how = f"was pruned at evaluation {len(trial.scores)}"
+        score = self._shown(trial.scores[-1])
+        _log.info("%s %s, with %s (%s).", trial.name, how, score, self._ended())
+
+    def _leaders(self) -> list[Candidate]:
+        """Returns the finished configurations, best first. Repeats count by their mean."""
+        repeats: dict[tuple, list[Trial]] = {}
+        for trial in self._study.with_state(State.FINISHED):
+            repeats.setdefault(tuple(trial.values.items()), []).append(trial)
+        ranked = sorted(
+            repeats.values(),
+            key=lambda same: -statistics.fmean(trial.scores[-1] for trial in same),
+        )
+        return [Candidate(same[0].name, same[0].values) for same in ranked]
+
+    def _note_fresh(self, candidate: Candidate, job: Job, failure: str | None) -> None:
+        if not failure:
+            try:
+                candidate.scores.append(self._final_scores(job)[-1])
+            except _NoScore as error:
+                failure = str(error)
+        if failure:
+            candidate.failures.append(failure)
+            _log.warning("%s failed: %s", job.name, failure)
+        else:
+            _log.info("%s has %s.", job.name, self._shown(candidate.scores[-1]))
+
+    def _job(self, name: str, config_name: str, values: Values, seed: int) -> Job:
+        """Returns a run that has yet to be sized.
+
+        Its values go in a file, where `train` lets one that this trial does not use pass.
+        """
+        text = "\n".join(["include '../untuned.gin'", *bindings(values), ""])
+        config = self._study.write(f"configs/{config_name}.gin", text)
+        return Job(
+            name=name,
+            folder=self._study.root / name,
+            flags=(
+                f"--gin_files={config}",
+                f"--gin_bindings=Runner.eval_period = {self._plan.eval_period}",
+                f"--seed={seed}",
+            ),
+            working_dir=Path.cwd(),
+            fingerprint=hashlib.sha256(text.encode()).hexdigest(),
+            steps=self._plan.steps,
+            memory=0,
+            disk=0,
+        )
+
+    def _submit(self, job: Job, values: Values) -> Job:
+        """Sizes a job and starts it. Values that make no agent fail here, at little cost."""
+        pool = self._pool()
+        try:
+            memory, disk = self._plan.size(values)
+            pool.check_room(memory)
+        except Exception as error:
+            raise _CannotStart(describe_failure(error)) from error
+        job = dataclasses.replace(job, memory=memory, disk=disk)
+        pool.start(job)
+        return job
+
+    def _evaluations(self, job: Job) -> list[tuple[int, float]]:
+        """Returns each evaluation's step and score, which is negated if lower is better."""
+        path = job.folder / "evaluations.csv"
+        column = self._plan.measure.removeprefix("-")
+        try:
+            rows = csv_logs.read(path).rows
+            scored = [(int(r["step"]), float(r[column])) for r in rows if r.get(column)]
+        except ValueError as error:
+            raise _NoScore(f"Cannot read {column}: {error}") from None
+        for step, score in scored:
+            if not math.isfinite(score):
+                raise _NoScore(f"{column} is {score} at step {step}.")
+        return sorted((step, self._sign * score) for step, score in scored)
+
+    def _final_scores(self, job: Job) -> list[float]:
+        if evaluations := self._evaluations(job):
+            return [score for _, score in evaluations]
+        path = job.folder / "evaluations.csv"
+        raise _NoScore(
+            f"{path} has no score '{self._plan.measure.removeprefix('-')}'. Its columns "
+            f"are: {', '.join(csv_logs.read(path).columns)}."
+        )
+
+    @property
+    def _sign(self) -> int:
+        return -1 if self._plan.measure.startswith("-") else 1
+
+    def _shown(self, score: float) -> str:
+        return f"{self._plan.measure.removeprefix('-')} {self._sign * score:.5g}"
+
+    def _ended(self) -> str:
+        ended = len(self._study.trials) - len(self._study.with_state(State.RUNNING))
+        return f"{ended} of {self._count} trials ended"
+
+
+class _CannotStart(errors.UserError):
+    """A run's values make no agent, or one too large for any node."""
+
+
+class _NoScore(errors.UserError):
+    """A run's evaluations give no number to rank it by."""
