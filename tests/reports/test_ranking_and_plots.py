@@ -85,6 +85,13 @@ def test_a_lucky_trial_is_not_pooled_with_its_fresh_seeds(tmp_path):
     ]
 
 
+def test_another_tracker_pools_and_another_evaluation_environment_does_not(tmp_path):
+    write_run(tmp_path / "a", 0.1, "20,1,0")
+    write_run(tmp_path / "b", 0.1, "20,3,0", seed=1, more="WandB.project = 'mine'")
+    write_run(tmp_path / "c", 0.1, "20,9,0", more="eval/make_env.env = 'Easy-v0'")
+    assert table(tmp_path, "ranking", "runs", "score") == [["1", "9.0"], ["2", "2.0"]]
+
+
 @pytest.fixture
 def two_seeds(tmp_path):
     header = "step,loss,mean_return,<b>$\\x$,note\n"

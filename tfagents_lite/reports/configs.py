@@ -20,6 +20,7 @@ IMPORTS = "imports"
 _BOOKKEEPING = re.compile(
     r"Runner\.(steps|seed|debug|callbacks|info_keys|save_replay|best_by|eval_\w+|\w+_period)"
     r"|make_env\.(env|num_workers)"
+    r"|(.*/)?(MLflow|WandB)\.\w+"
     r"|.*\.jit_compile\w*"
 )
 _OBJECT_COMMENT = re.compile(r"^# (\S+) was a Python object", re.MULTILINE)

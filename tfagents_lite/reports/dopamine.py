@@ -51,7 +51,7 @@ def nearest_preset(settings: configs.Settings) -> tuple[str, list[str]]:
         differences[preset] = [
             name
             for name in ours | theirs
-            if name not in _IRRELEVANT
+            if name not in _IRRELEVANT and not name.startswith("eval/")
             if name not in ours or name not in theirs or ours[name] != theirs[name]
         ]
     return min(differences.items(), key=lambda item: len(item[1]))
