@@ -87,6 +87,7 @@ def test_trials_get_their_values_their_own_seeds_and_five_evaluations(tuned):
         run_folder = folder / "trials" / trial.name
         used = configs.read_settings(run_folder / "config.gin")
         assert used["DQNAgent.gamma"] == float(trial.values["DQNAgent.gamma"])
+        assert used["Runner.checkpoint_period"] == 10
         assert used["Runner.seed"] == trial.number
         logged = rows(run_folder, "evaluations")
         assert [row["step"] for row in logged] == ["10", "20", "30", "40", "50"]
@@ -133,6 +134,7 @@ def test_a_clone_is_tuned_by_its_validation_loss(tmp_path):
         "BCAgent.jit_compile = False",
         "BCAgent.learning_rate = 0.0",
         "Runner.eval_episodes = 0",
+        "Runner.eval_period = 0",
     ]
     search = ["BCAgent.learning_rate=1e-9,0.01"]
     options = {"env": "toys:Cue-v0", "steps": 10, "trials": 2, "fresh_seeds": 1}
@@ -143,6 +145,7 @@ def test_a_clone_is_tuned_by_its_validation_loss(tmp_path):
     assert printed.startswith("validation_loss on 1 fresh seed(s); lower is better")
     best = configs.read_settings(tmp_path / "tune/best.gin")
     assert best["BCAgent.learning_rate"] == 0.01
+    assert len(rows(tmp_path / "tune/trials/trial-0", "evaluations")) == 1  # As bound.
 
 
 @pytest.mark.parametrize(

@@ -62,7 +62,7 @@ class FakePool:
         return ended
 
     def evaluate(self, job):
-        config, _, seed = (flag.partition("=")[2] for flag in job.flags)
+        config, seed = (flag.partition("=")[2] for flag in job.flags)
         with open(config) as file:
             x = float(file.read().partition("A.x = ")[2] or 0)
         log = job.folder / "evaluations.csv"
@@ -82,7 +82,7 @@ def tune(root, pool, trials=12, spec="0.0:10", leaders=2, settings=None, **optio
     """Returns the trials as the folder holds them, and the ranked candidates."""
     plan = functools.partial(
         tuner.Plan, config="", measure="mean_return", size=lambda _: (1, 1)
-    )(space=space.parse([f"A.x={spec}"]), steps=50, eval_period=10, seed=0, **options)
+    )(space=space.parse([f"A.x={spec}"]), steps=50, periods={}, seed=0, **options)
     with study.opened(root, {"A.x": spec}, settings or {"A.y": "1"}) as record:
         runs = tuner.Tuner(record, plan, lambda: pool)
         runs.search(trials)

@@ -15,7 +15,7 @@ from tfagents_lite.experiment.runner import Runner
 from tfagents_lite.reports import configs
 from tfagents_lite.sweeps import cluster, optimizer, space, standings, study, tuner
 
-_EVALUATIONS = 5  # The fewest that a trial gets, for the pruner to judge it by.
+_FEWEST_PERIODS = 5
 _MAX_FRESH_SEEDS = 100
 
 _Configure = Callable[
@@ -100,10 +100,6 @@ def _plan(configure: _Configure, searched: space.Space) -> tuner.Plan:
             "Runner.eval_episodes to 1 or more."
         )
     errors.check_numbers(0, 2**31, seed=runner.seed)  # The runs' seeds count from it.
-    eval_period = runner.eval_period
-    if not any(key[1].endswith(".Runner") and key[2] == "eval_period" for key in given):
-        longest = -(-runner.steps // _EVALUATIONS)
-        eval_period = min(eval_period or longest, longest)
 
     @functools.cache
     def size(*bindings: str) -> needs.Needs:
@@ -116,10 +112,28 @@ def _plan(configure: _Configure, searched: space.Space) -> tuner.Plan:
         config=config,
         measure=getattr(runner, "best_by", None) or default_measure,
         steps=runner.steps,
-        eval_period=eval_period,
+        periods=_periods(runner, given),
         seed=runner.seed,
         size=lambda values: size(*space.bindings(values)),
     )
+
+
+def _periods(runner: Runner, given: set[parsing.Key]) -> dict[str, int]:
+    """Shortens a preset's periods that are long for a trial, but none that the user gave.
+
+    The pruner needs evaluations. And a killed tune's Ray kills its runs before they save.
+    """
+    users_own = {name for _, owner, name in given if owner.endswith(".Runner")}
+    longest = -(-runner.steps // _FEWEST_PERIODS)
+    periods = {
+        "eval_period": runner.eval_period,
+        "checkpoint_period": runner.checkpoint_period,
+    }
+    return {
+        f"Runner.{name}": min(period or longest, longest)
+        for name, period in periods.items()
+        if name not in users_own
+    }
 
 
 def _check_search(configure: _Configure, searched: space.Space) -> None:

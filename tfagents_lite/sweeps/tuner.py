@@ -31,6 +31,7 @@ class Plan:
     Attributes:
         config: The untuned configuration, as gin text that includes no file.
         measure: The column of evaluations.csv that is the score, after '-' if lower is better.
+        periods: Bindings that every run gets, and that best.gin does not.
         size: Returns the bytes of memory and of disk that a run with those values needs.
             It raises if they make no agent.
     """
@@ -39,7 +40,7 @@ class Plan:
     config: str
     measure: str
     steps: int
-    eval_period: int
+    periods: Values
     seed: int
     size: Callable[[Values], tuple[int, int]]
 
@@ -208,7 +209,7 @@ class Tuner:
             folder=self._study.root / name,
             flags=(
                 f"--gin_files={config}",
-                f"--gin_bindings=Runner.eval_period = {self._plan.eval_period}",
+                *(f"--gin_bindings={line}" for line in bindings(self._plan.periods)),
                 f"--seed={seed}",
             ),
             working_dir=Path.cwd(),
