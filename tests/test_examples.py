@@ -1,6 +1,8 @@
 import ast
 import json
 import os
+import re
+import shutil
 import sys
 from pathlib import Path
 
@@ -52,3 +54,19 @@ def test_an_agent_from_outside_learns(tmp_path):
     assert (
         ast.literal_eval(result.stdout)["mean_return"] > 100
     )  # Random play scores 22.
+
+
+@pytest.mark.slow
+def test_the_tutorial_ends_with_a_policy_that_beats_the_rule(tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
+    for file in EXAMPLES.glob("inventory*"):
+        shutil.copy(file, tmp_path)
+    page = (TESTS.parent / "docs/tutorial.md").read_text()
+    script = "".join(re.findall(r"```sh\n(.*?)```", page, re.DOTALL))
+    printed = run(["sh", "-ec", script], cwd=tmp_path, check=True).stdout
+    print(printed)
+    (held_out,) = [json.loads(x) for x in printed.splitlines() if x.startswith("{")]
+    costs = dict(re.findall(r"^(rule|policy): cost ([\d.]+)", printed, re.MULTILINE))
+    assert float(costs["policy"]) < 0.95 * float(costs["rule"])
+    assert -held_out["mean_return"] == pytest.approx(float(costs["policy"]), rel=0.1)
+    assert 0.8 < held_out["info/fill_rate"] <= 1

@@ -143,7 +143,7 @@ def test_statistics_resume_exactly_and_must_match_in_a_warm_start(tmp_path):
     tfagents_lite.train(
         tmp_path / "b", "dqn", bindings, **options, callbacks=[StopAt(60)]
     )
-    tfagents_lite.train(tmp_path / "b")
+    tfagents_lite.train(tmp_path / "b", callbacks=[StopAt(10**9)])
     assert_same_run(tmp_path / "a", tmp_path / "b")
 
     bindings.append(f"Runner.warm_start = {str(tmp_path / 'a')!r}")

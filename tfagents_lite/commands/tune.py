@@ -118,7 +118,7 @@ def _plan(configure: _Configure, searched: space.Space) -> tuner.Plan:
     )
 
 
-def _periods(runner: Runner, given: set[parsing.Key]) -> dict[str, int]:
+def _periods(runner: Runner, given: set[parsing.Key]) -> space.Values:
     """Shortens a preset's periods that are long for a trial, but none that the user gave.
 
     The pruner needs evaluations. And a killed tune's Ray kills its runs before they save.

@@ -63,6 +63,8 @@ def make_env(
         fill_behavior: What precedes an episode in a stack: 'zeros', or the 'first' frame.
         image_layout: 'channels_first' or 'channels_last'. With 'auto', channels come first
             if there are under 8, or if the last two sides are equal and the first differs.
+            'grid' and 'grid_channels_first' take any array of two or three axes as a
+            grid of plain numbers, which are not divided by 255.
         clip_rewards: Whether the learner's rewards are clipped to [-1, 1].
         terminal_on_life_loss: Whether a drop in `info['lives']` ends the learner's
             episode. The game and its score go on.
@@ -224,6 +226,7 @@ def _look_up(env_id: str) -> gym.envs.registration.EnvSpec:
             raise errors.UserError(
                 f"Cannot make '{env_id}': there is no module '{module}' here."
             ) from None
+    _register_extras(name)
     versions = [s for s in gym.registry.values() if s.id.rpartition("-v")[0] == name]
     if name in gym.registry:
         return gym.registry[name]
@@ -232,3 +235,13 @@ def _look_up(env_id: str) -> gym.envs.registration.EnvSpec:
     raise errors.UserError(
         f"Unknown environment '{name}'.{errors.suggestion(name, gym.registry)}"
     )
+
+
+def _register_extras(name: str) -> None:
+    """Adds the ids of MiniGrid or MinAtar, which Gymnasium does not find by itself."""
+    if name in gym.registry:
+        return
+    if name.startswith("MiniGrid-"):
+        errors.import_extra("minigrid", "minigrid")
+    if name.startswith("MinAtar/") and "MinAtar/Breakout-v0" not in gym.registry:
+        errors.import_extra("minatar.gym", "minatar").register_envs()

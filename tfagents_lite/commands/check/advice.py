@@ -149,8 +149,8 @@ def _reward_scale(probe: Probe) -> Iterator[str]:
 def _support(agent: Agent, probe: Probe) -> Iterator[str]:
     support = getattr(getattr(agent, "value", None), "support", None)
     gamma = getattr(agent, "gamma", None)
-    if support is None or gamma is None:
-        return
+    if support is None or gamma is None or _is_on("normalize_rewards"):
+        return  # With scaled rewards, the support's units are not known until training.
     returns = _discounted_returns(probe.rewards, probe.ends, gamma)
     margin = 0.01 * (support[-1] - support[0])
     if returns.min() < support[0] - margin or returns.max() > support[-1] + margin:
@@ -192,7 +192,7 @@ def _small_image(agent: Agent) -> Iterator[str]:
         yield (
             f"The image is too small for its encoder: the layer {smallest.name} leaves "
             f"{height} x {width} pixels of it. Enlarge it with @ResizeObservation, or bind "
-            "a network with smaller strides, or @MLP."
+            "a network with smaller strides, such as @GridCNN, or @MLP."
         )
 
 
