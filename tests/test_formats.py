@@ -40,7 +40,7 @@ class Slower(tfagents_lite.Callback):
 @pytest.mark.parametrize(
     "run",
     [f"format_1/{name}" for name in ("dqn", "ppo", "sac", "td3", "bc")]
-    + [f"format_2/{name}" for name in ("dqn", "r2d2", "pqn", "ppo", "sac", "bc")],
+    + [f"format_2/{name}" for name in "dqn r2d2 pqn ppo sac scaled bc".split()],
 )
 def test_a_stored_run_resumes_as_it_did_when_it_was_stored(
     run, tmp_path, caplog, monkeypatch
@@ -54,7 +54,7 @@ def test_a_stored_run_resumes_as_it_did_when_it_was_stored(
     assert "WARNING" not in caplog.text
     expected = json.loads((stored.parent / "expected.json").read_text())[stored.name]
     parts = checkpoints.read_weights(folder, "last")["parts"]
-    parts.pop("reward_scale", None)  # These runs were stored without one.
+    parts.pop("reward_scale", None)  # Most were stored without one.
     weights = np.concatenate(
         [w["value"].ravel() for part in parts.values() for w in part]
     )
