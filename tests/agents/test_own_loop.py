@@ -241,12 +241,14 @@ def test_an_auxiliary_losss_own_variables_are_trained_and_saved(tmp_path):
             self.calls.assign_add(1.0)
             return 0 * next_observation[:, 0] + self.calls
 
-    agent, envs = make("dqn", auxiliary_losses=[Counting], learning_rate=0.25)
+    # Importance weights would scale the loss, so replay is uniform.
+    settings = {"auxiliary_losses": [Counting], "replay_scheme": "uniform"}
+    agent, envs = make("dqn", learning_rate=0.25, **settings)
     advance(agent, envs, 8)
     assert agent.metrics()["bonus"] == np.mean(range(1, 9))
     assert agent.replay.storage.reward[:3].tolist() == [1, 2, 3]
     agent.save(tmp_path)
-    copy, _ = make("dqn", auxiliary_losses=[Counting])
+    copy, _ = make("dqn", **settings)
     copy.load(tmp_path)
     advance(copy, envs, 4)
     metrics = copy.metrics()

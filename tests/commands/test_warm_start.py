@@ -94,7 +94,7 @@ def test_the_encoder_alone_serves_a_task_with_other_actions(two_actions, tmp_pat
         train_from(two_actions, tmp_path, None, action_space=five)
     train_from(two_actions, tmp_path, ["encoder"], action_space=five)
     np.testing.assert_equal(part(tmp_path, "q")[0], part(two_actions, "q")[0])
-    assert part(tmp_path, "q")[-1].shape == (5,)
+    assert (5,) in [weight.shape for weight in part(tmp_path, "q")]  # The head's bias.
     with pytest.raises(UserError, match="cannot change.*\n.*warm_start_parts"):
         train_from(two_actions, tmp_path, None, action_space=five)
 
