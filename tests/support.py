@@ -9,6 +9,7 @@ from pathlib import Path
 
 import keras
 import numpy as np
+import pytest
 
 from tfagents_lite import archive, specs
 from tfagents_lite.agents import Mode
@@ -141,13 +142,22 @@ def environment():
     return variables
 
 
-def run(arguments, **options):
+def slow_except(quick, cases):
+    """Returns the cases for `parametrize`, with all but the quick ones marked slow."""
+    assert set(quick) <= set(cases)
+    return [
+        pytest.param(case, marks=[] if case in quick else [pytest.mark.slow])
+        for case in cases
+    ]
+
+
+def run(arguments, timeout=600, **options):
     return subprocess.run(
         arguments,
         capture_output=True,
         text=True,
         env=environment(),
-        timeout=600,
+        timeout=timeout,
         **options,
     )
 

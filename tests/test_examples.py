@@ -63,7 +63,7 @@ def test_the_tutorial_ends_with_a_policy_that_beats_the_rule(tmp_path, monkeypat
         shutil.copy(file, tmp_path)
     page = (TESTS.parent / "docs/tutorial.md").read_text()
     script = "".join(re.findall(r"```sh\n(.*?)```", page, re.DOTALL))
-    printed = run(["sh", "-ec", script], cwd=tmp_path, check=True).stdout
+    printed = run(["sh", "-ec", script], timeout=1800, cwd=tmp_path, check=True).stdout
     print(printed)
     (held_out,) = [json.loads(x) for x in printed.splitlines() if x.startswith("{")]
     costs = dict(re.findall(r"^(rule|policy): cost ([\d.]+)", printed, re.MULTILINE))

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 import toys
-from support import SMALL, advance, build, score, values
+from support import SMALL, advance, build, score, slow_except, values
 
 import tfagents_lite
 from tfagents_lite import agents, errors, networks, presets, specs
@@ -246,7 +246,10 @@ ATARI_PRESETS = [
 ]
 
 
-@pytest.mark.parametrize("preset", ATARI_PRESETS)
+ONE_OF_EACH_VALUE = ["drq_atari100k", "der_atari100k", "qr_dqn_atari", "iqn_atari"]
+
+
+@pytest.mark.parametrize("preset", slow_except(ONE_OF_EACH_VALUE, ATARI_PRESETS))
 def test_every_atari_preset_learns_from_pixels(preset, tmp_path):
     sizes_and_periods = [
         "NatureCNN.filters = [16, 16, 32]",

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 import toys
-from support import StopAt, assert_same_run, rows
+from support import StopAt, assert_same_run, rows, slow_except
 
 import tfagents_lite
 from tfagents_lite import archive
@@ -110,15 +110,7 @@ def test_it_learns_from_pixels_and_its_export_acts_alike(preset, tmp_path):
         assert action == env.cue
 
 
-@pytest.mark.parametrize(
-    "preset",
-    [
-        pytest.param(
-            name, marks=[] if name[:3] in ("bbf", "r2d") else [pytest.mark.slow]
-        )
-        for name in CASES
-    ],
-)
+@pytest.mark.parametrize("preset", slow_except(["bbf_atari100k", "r2d2_atari"], CASES))
 def test_it_compiles_whole_under_xla_and_resumes_exactly(preset, tmp_path):
     agent = "PQNAgent" if "pqn" in preset else "DQNAgent"
     bindings = {f"{agent}.jit_compile": True}
