@@ -38,6 +38,8 @@ class InverseDynamics(AuxiliaryLoss):
 
 def main(folder, agent, bindings=(), **options):
     bindings = [f"{agent}.auxiliary_losses = [@InverseDynamics]", *bindings]
+    if agent == "DQNAgent":  # The next observation must be only one action on.
+        bindings.append("DQNAgent.update_horizon = 1")
     tfagents_lite.train(folder, PRESETS[agent], bindings, **options)
 
 

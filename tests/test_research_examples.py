@@ -89,7 +89,6 @@ def test_resets_renew_the_head_and_anneal_n_and_resume_exactly(example, tmp_path
                 "DQNAgent.update_period = 1",
                 "MLP.hidden_sizes = [64]",
                 "DQNAgent.batch_size = 32",
-                "DQNAgent.gamma = 0.5",
             ],
             768,
         ),
