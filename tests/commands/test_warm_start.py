@@ -90,7 +90,7 @@ def train_from(source, folder, parts, **attributes):
 
 def test_the_encoder_alone_serves_a_task_with_other_actions(two_actions, tmp_path):
     five = gym.spaces.Discrete(5)
-    with pytest.raises(UserError):
+    with pytest.raises(UserError, match="actions differ.*warm_start_parts"):
         train_from(two_actions, tmp_path, None, action_space=five)
     train_from(two_actions, tmp_path, ["encoder"], action_space=five)
     np.testing.assert_equal(part(tmp_path, "q")[0], part(two_actions, "q")[0])
@@ -116,3 +116,8 @@ def test_other_parts_are_refused(parts, two_actions, tmp_path):
 def test_parts_need_a_run_to_come_from(tmp_path):
     with pytest.raises(UserError, match="needs Runner.warm_start"):
         train_from(None, tmp_path, ["encoder"])
+
+
+def test_a_missing_folder_is_named(tmp_path):
+    with pytest.raises(UserError, match="no run folder .*nowhere"):
+        train_from(tmp_path / "nowhere", tmp_path / "run", None)

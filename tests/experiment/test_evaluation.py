@@ -83,6 +83,8 @@ def test_a_binding_that_evaluations_own_hides_is_refused_unless_it_is_trainings(
 ):
     with pytest.raises(UserError, match="has its own. Bind eval/make_env.kwargs"):
         tfagents_lite.evaluate(held_out, gin_bindings="make_env.kwargs = {'length': 2}")
+    with pytest.raises(UserError, match="this run does not use it"):
+        tfagents_lite.evaluate(held_out, gin_bindings="evl/make_env.kwargs = {}")
     assert tfagents_lite.evaluate(held_out, gin_bindings=SHAPED)["mean_return"] == 5
 
 
@@ -150,6 +152,10 @@ def test_it_may_come_and_go_on_resume(tmp_path):
         (["evaluation/make_env.wrappers = []"], "would do nothing"),
         (["Runner.best_by = 'mean_retrun'"], "Did you mean 'mean_return'"),
         (["Runner.best_by = '-info/t'"], "Add 't' to Runner.info_keys"),
+        (
+            ["Runner.best_by = 'info/a.b'", "Runner.info_keys = ['a/b']"],
+            "Did you mean 'info/a/b'",
+        ),
         (["Runner.best_by = '-validation_loss'"], "has no such column"),
         (["Runner.best_by = ['mean_return']"], "must name one column"),
         (["Runner.info_keys = [['a', 'b']]"], "names such as 'a/b'"),

@@ -133,3 +133,28 @@ def test_a_wrong_column_lists_the_right_ones(two_seeds, name):
         "evaluations.csv has: info/cost, mean_return.",
     ]
     assert not (two_seeds / "report.html").exists()
+
+
+def test_a_note_gives_the_differences_that_the_names_leave_out(tmp_path, capsys):
+    write_run(tmp_path / "a", 0.1, "20,1,0", more="PPOAgent.num_epochs = 1")
+    write_run(tmp_path / "b", 0.2, "20,2,0", more="PPOAgent.num_epochs = 2")
+    assert table(tmp_path, "ranking", "configuration") == [["0.2"], ["0.1"]]
+    printed = capsys.readouterr().out
+    assert "on A-v0 also differ in PPOAgent.num_epochs." in printed
+    assert "comparable" not in printed
+
+
+@pytest.mark.parametrize(
+    ("other", "is_noted"),
+    [
+        ("", True),
+        ("eval/make_env.kwargs = {'level': 3}", True),
+        ("make_env.kwargs = {'level': 2}", False),  # Evaluation has training's.
+    ],
+)
+def test_a_note_warns_of_scores_from_different_tasks(other, is_noted, tmp_path, capsys):
+    write_run(tmp_path / "a", 0.1, "20,1,0", more="eval/make_env.kwargs = {'level': 2}")
+    write_run(tmp_path / "b", 0.2, "20,2,0", more=other)
+    table(tmp_path, "ranking")
+    note = "evaluated with different make_env.kwargs"
+    assert (note in capsys.readouterr().out) == is_noted

@@ -110,3 +110,12 @@ def test_uv_run_starts_a_sweep_like_any_other(monkeypatch):
         "print(ray._private.ray_constants.RAY_ENABLE_UV_RUN_RUNTIME_ENV)"
     )
     assert run([sys.executable, "-c", code]).stdout == "False\n"
+
+
+@pytest.mark.parametrize(("is_local", "expected"), [(True, 2), (False, 4)])
+def test_a_local_pool_counts_only_the_cores_that_it_may_use(
+    is_local, expected, monkeypatch
+):
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: {0, 1, 2, 3})
+    ray = mock.Mock(nodes=lambda: [{"Alive": True, "Resources": {"CPU": 8}}])
+    assert cluster.Pool(ray, 2, 0, is_local).capacity() == expected

@@ -178,7 +178,7 @@ def _refuse_unused(keys: list[Key]) -> None:
     lines = []
     for key in keys:
         scope, selector, argument = key
-        if _is_hidden(key):
+        if not scope and _is_hidden(key):
             lines.append(
                 f"The binding {_name(key)} would do nothing: evaluation has its own. Bind "
                 f"{eval_scope.PREFIX}{_name(key)}."

@@ -27,7 +27,8 @@ def check_column(best_by: str | None, info_keys: Sequence[str], agent: Agent) ->
     if column in known:
         return
     hint = errors.suggestion(column, known)
-    if column.startswith("info/"):
+    spellings = {name.replace(".", "/") for name in known}
+    if column.startswith("info/") and column.replace(".", "/") not in spellings:
         hint = f" Add '{column.removeprefix('info/')}' to Runner.info_keys."
     raise errors.UserError(
         f"Runner.best_by is '{best_by}', but evaluations.csv has no such column.{hint} "

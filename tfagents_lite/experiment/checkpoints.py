@@ -36,6 +36,10 @@ def read_weights(base_dir: Path, checkpoint: str | int) -> dict[str, Any]:
             path = place / Path(str(checkpoint)).expanduser()
             if path.exists():
                 return _read_weights_file(path / WEIGHTS if path.is_dir() else path)
+    if not base_dir.exists():
+        raise errors.UserError(
+            f"There is no run folder {base_dir} to take weights from."
+        )
     if checkpoint == "best":
         if not layout.best.exists():
             raise errors.UserError(

@@ -54,8 +54,17 @@ def load(
 
 def _load_all(agent: Agent, source: Path, checkpoint: str | int) -> None:
     saved = checkpoints.read_weights(source, checkpoint)
-    fresh = agent.warm_start(saved["parts"])
-    checkpoints.check_spaces(saved, agent.spec, str(source))
+    try:
+        fresh = agent.warm_start(saved["parts"])
+        checkpoints.check_spaces(saved, agent.spec, str(source))
+    except errors.UserError as error:
+        trained = specs.EnvSpec.from_json(saved["spec"], agent.spec)
+        if trained.action_space == agent.spec.action_space:
+            raise
+        raise errors.UserError(
+            f"{error}\nThe actions differ. To take only the encoder, bind "
+            "Runner.warm_start_parts = ['encoder']."
+        ) from None
     _log.info("Starting from the weights of %s at step %d.", source, saved["step"])
     for part in fresh:
         _log.info(

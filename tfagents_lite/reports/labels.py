@@ -1,7 +1,7 @@
 """Names each run's configuration. Two runs share a name only if their settings are equal."""
 
 import collections
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,7 @@ from tfagents_lite.reports.runs import Run
 # The environment decides whether the first three are used at all, and an import that only
 # one of two runs has cannot give a name that both use another meaning.
 _MAY_BE_ABSENT = ("AtariProtocol.", "MLP.", "NatureCNN.", configs.IMPORTS)
+_EVAL = "eval/"  # As in `envs.eval_scope`, which a report does not import.
 
 
 def of(runs: Sequence[Run]) -> list[str]:
@@ -39,6 +40,37 @@ def of(runs: Sequence[Run]) -> list[str]:
         f"{label} ({run.trial})" if run.trial else label
         for label, run in zip(_with_lengths(labels, runs), runs)
     ]
+
+
+def unnamed_differences(labelled: Mapping[str, Run]) -> list[str]:
+    """Returns the settings that differ between runs of one agent, unknown to their labels.
+
+    A label names only as many as it needs to tell its run from the others.
+    """
+    by_agent: dict[str, dict[str, Run]] = collections.defaultdict(dict)
+    for label, run in labelled.items():
+        by_agent[_preset_or_agent(run)][label] = run
+    unnamed = set()
+    for runs in by_agent.values():
+        settings = [DEFAULTS | run.settings for run in runs.values()]
+        for name in set.intersection(*map(set, settings)):
+            differs = len({_text(each[name]) for each in settings}) > 1
+            if differs and not any(f", {name}=" in label for label in runs):
+                unnamed.add(name)
+    return sorted(unnamed)
+
+
+def evaluation_differences(runs: Sequence[Run]) -> list[str]:
+    """Returns the settings in which the environments that evaluated these runs differ."""
+    names = {"make_env.kwargs", "make_env.wrappers"}
+    for run in runs:
+        names |= {n.removeprefix(_EVAL) for n in run.settings if n.startswith(_EVAL)}
+
+    def in_evaluation(run: Run, name: str) -> str:
+        settings = DEFAULTS | {"make_env.env": run.env} | run.settings
+        return _text(settings.get(_EVAL + name, settings.get(name)) or None)
+
+    return sorted(n for n in names if len({in_evaluation(r, n) for r in runs}) > 1)
 
 
 def _searched(runs: Sequence[Run]) -> set[tuple[Path, str]]:

@@ -53,7 +53,7 @@ def build(
         groups[label, run.env].append(run)
     groups = dict(sorted(groups.items()))
     published, notes = _published(groups, reference) if reference else ({}, [])
-    notes += _cautions(groups)
+    notes += [*_cautions(groups), *_ranking_cautions(groups)]
     tables: dict[str, list[Row]] = {
         name: []
         for name in ("scores", "aggregates", "comparison", "runs", "curves", "plots")
@@ -106,6 +106,18 @@ def _cautions(groups: Groups) -> Iterator[str]:
             "pooled, as their folders do not say what it was. To pool seeds, give an "
             "environment's id or a gin reference instead."
         )
+
+
+def _ranking_cautions(groups: Groups) -> Iterator[str]:
+    for env in sorted({env for _, env in groups}):
+        runs = {label: seeds[0] for (label, e), seeds in groups.items() if e == env}
+        if names := labels.unnamed_differences(runs):
+            yield f"The configurations on {env} also differ in {', '.join(names)}."
+        if names := labels.evaluation_differences(list(runs.values())):
+            yield (
+                f"The configurations on {env} were evaluated with different "
+                f"{', '.join(names)}, so their scores may not be comparable."
+            )
 
 
 def _published(

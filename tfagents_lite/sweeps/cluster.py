@@ -4,6 +4,7 @@ import contextlib
 import logging
 import os
 import signal
+import sys
 from collections.abc import Iterator, Sequence
 from typing import Any
 from unittest import mock
@@ -68,11 +69,11 @@ def connected(address: str | None) -> Iterator[Any]:
 class Pool:
     """The jobs that are open on a Ray, each with `cpus` cores and a share of a GPU."""
 
-    def __init__(self, ray: Any, cpus: int, gpus: float | None, can_grow: bool) -> None:
+    def __init__(self, ray: Any, cpus: int, gpus: float | None, is_local: bool) -> None:
         self._ray = ray
         self._cpus = cpus
         self._gpus = _gpu_share(ray, gpus)
-        self._can_grow = can_grow
+        self._is_local = is_local
         # Ray repeats a task whose worker or node is lost, and `train` then resumes.
         remote = ray.remote(num_cpus=cpus, num_gpus=self._gpus, max_retries=-1)
         self._task = remote(jobs.run)
@@ -91,11 +92,13 @@ class Pool:
                     gpus = node["Resources"].get("GPU", 0)
                     room = min(room, gpus * int(1 / self._gpus))
                 count += int(room)
+        if self._is_local and sys.platform == "linux":  # Ray overlooks `taskset`.
+            count = min(count, len(os.sched_getaffinity(0)) // self._cpus)
         return max(count, 1)
 
     def check_room(self, memory: int) -> None:
         needs = {"CPU": self._cpus, "GPU": self._gpus, "memory": memory}
-        _check_room(self._ray.nodes(), needs, self._can_grow)
+        _check_room(self._ray.nodes(), needs, can_grow=not self._is_local)
 
     def start(self, job: jobs.Job) -> None:
         job.folder.mkdir(parents=True, exist_ok=True)
@@ -136,7 +139,7 @@ def open_pool(
 ) -> Iterator[Pool]:
     """Yields a pool with room for a job of `memory` bytes. Ctrl-C saves the open jobs."""
     with connected(address) as ray:
-        pool = Pool(ray, cpus, gpus, can_grow=address is not None)
+        pool = Pool(ray, cpus, gpus, is_local=address is None)
         pool.check_room(memory)
         with contextlib.closing(pool):
             yield pool
