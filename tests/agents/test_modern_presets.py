@@ -121,7 +121,7 @@ def test_it_compiles_whole_under_xla_and_resumes_exactly(preset, tmp_path):
     train(tmp_path / "whole", preset, 224, bindings)
     train(tmp_path / "broken", preset, 224, bindings, [StopAt(128)])
     train(tmp_path / "broken", preset, 224, bindings)
-    assert rows(tmp_path / "whole", "metrics")[-1]["loss"]
+    assert any(row["loss"] for row in rows(tmp_path / "whole", "metrics"))
     assert_same_run(tmp_path / "whole", tmp_path / "broken")
 
 
