@@ -21,6 +21,10 @@ EncoderFactory = Callable[[], keras.layers.Layer]
 BUILD_ROWS = 2
 """The batch that builds a network. On some CPUs, oneDNN takes half a second over one image."""
 
+_MOST_PIXELS = 2**24
+"""In one call of a convolution: 2,377 Atari frames. On the 5,440 of an R2D2 update, oneDNN
+takes its reference kernel for the gradient, which needs minutes and not a second."""
+
 
 def blank_observation(spec: specs.EnvSpec) -> specs.Nest:
     """Returns stacked observations to build a network on."""
@@ -165,7 +169,8 @@ class NatureCNN(_CNN):
 
     def call(self, inputs: tf.Tensor) -> tf.Tensor:
         _check_image("NatureCNN", inputs, self._min_side)
-        return self._finish(chain(self.convolutions, inputs))
+        maps = [chain(self.convolutions, part) for part in _split_if_huge(inputs)]
+        return self._finish(tf.concat(maps, axis=0) if maps[1:] else maps[0])
 
 
 @keep_signature
@@ -315,6 +320,14 @@ def convolution(
         kernel_initializer=initializers.make(initializer),
         name=name,
     )
+
+
+def _split_if_huge(images: tf.Tensor) -> list[tf.Tensor]:
+    count, height, width, _ = images.shape
+    most = max(_MOST_PIXELS // (height * width), 1)
+    if count is None or count <= most:
+        return [images]
+    return tf.split(images, [min(most, count - i) for i in range(0, count, most)])
 
 
 def _is_one_image(inputs: specs.Nest, min_side: int) -> bool:
