@@ -18,8 +18,7 @@ PAIRS = (
     ("ppo_lstm", "CartPole without velocities", 20_480),
     ("sac", "Pendulum-v1", 6_000),
 )
-# The first was added later, as `dqn` mostly fails on Acrobot in any units.
-RESCALED = (PAIRS[0], PAIRS[1], PAIRS[4], PAIRS[7])
+RESCALED = (PAIRS[1], PAIRS[4], PAIRS[7])
 
 
 def make(task, rescaled=False):
