@@ -88,6 +88,7 @@ def test_a_misspelt_binding_is_refused_before_any_run(tmp_path):
     assert not (tmp_path / "sweep").exists()
 
 
+@pytest.mark.slow
 def test_a_stopped_sweep_and_a_lost_node_change_no_run(tmp_path):
     """Stops a sweep on a Ray of its own, resumes it on a cluster, and kills a node of that."""
     brake = tmp_path / "brake"  # So that neither run ends before the other has begun.
