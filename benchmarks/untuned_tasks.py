@@ -1,4 +1,4 @@
-"""The tasks of `untuned.py`, fixed before any was run. Both sides import this."""
+"""The tasks of `untuned.py`, each fixed before it was run. Both sides import this."""
 
 import gymnasium as gym
 import numpy as np
@@ -10,7 +10,7 @@ REWARD_FACTOR = 100
 # Each is a preset, a task and the steps to train for.
 PAIRS = (
     ("dqn", "LunarLander-v3", 60_000),
-    ("dqn", "Acrobot-v1", 40_000),
+    ("dqn", "CliffWalking-v1", 30_000),
     ("dqn", "Taxi", 60_000),
     ("ppo", "LunarLander-v3", 102_400),
     ("ppo", "Acrobot-v1", 40_960),
@@ -18,12 +18,14 @@ PAIRS = (
     ("ppo_lstm", "CartPole without velocities", 20_480),
     ("sac", "Pendulum-v1", 6_000),
 )
-RESCALED = (PAIRS[1], PAIRS[4], PAIRS[7])
+RESCALED = (PAIRS[0], PAIRS[4], PAIRS[7])
 
 
 def make(task, rescaled=False):
     if task == "CartPole without velocities":
         return _transformed(gym.make("CartPole-v1"), lambda x: x[::2])
+    if task == "CliffWalking-v1":  # It has no time limit of its own.
+        return gym.make(task, max_episode_steps=200)
     env = gym.make(task)
     if not rescaled:
         return env

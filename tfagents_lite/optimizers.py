@@ -135,17 +135,42 @@ class RAdam(FusedAdam):
 
 @gin.configurable
 class CenteredRMSprop(keras.optimizers.RMSprop):
-    """TensorFlow 1's centered RMSProp, whose mean square starts at 1 instead of 0."""
+    """RMSProp that divides by the gradients' deviation, in the form of a published baseline.
+
+    Args:
+        form: In 'tf1', as in TensorFlow 1, the mean square starts at 1, and epsilon is
+            inside the root. In 'torch' it starts at 0, and epsilon is outside.
+    """
 
     def __init__(
-        self, learning_rate: float = 2.5e-4, rho: float = 0.95, epsilon: float = 1e-5
+        self,
+        learning_rate: float = 2.5e-4,
+        rho: float = 0.95,
+        epsilon: float = 1e-5,
+        form: str = "tf1",
     ) -> None:
         errors.check_numbers(0, 1, rho=rho)
         errors.check_positive(epsilon=epsilon)
+        errors.check_choice("form", form, ("tf1", "torch"))
         super().__init__(learning_rate, rho=rho, epsilon=epsilon, centered=True)
+        self.form = form
 
     def build(self, variables: Sequence[keras.Variable]) -> None:
-        if not self.built:
-            super().build(variables)
+        if self.built:
+            return
+        super().build(variables)
+        if self.form == "tf1":
             for velocity in self._velocities:
                 velocity.assign(tf.ones(velocity.shape))
+
+    def update_step(self, gradient: Any, variable: Any, learning_rate: Any) -> None:
+        if self.form == "tf1":
+            return super().update_step(gradient, variable, learning_rate)
+        index = self._get_variable_index(variable)
+        gradient = tf.convert_to_tensor(gradient)
+        mean, square = self._average_gradients[index], self._velocities[index]
+        mean.assign(self.rho * mean + (1 - self.rho) * gradient)
+        square.assign(self.rho * square + (1 - self.rho) * tf.square(gradient))
+        deviation = tf.sqrt(tf.maximum(square - tf.square(mean), 0))
+        rate = tf.cast(learning_rate, variable.dtype)
+        variable.assign_sub(rate * gradient / (deviation + self.epsilon))
