@@ -93,7 +93,7 @@ RULES: dict[str, Rule] = {
     "gae_lambda": _fraction,
     "gamma": _or_schedule(_fraction, 0, 1),
     "initial_temperature": errors.check_positive,
-    "jit_compile": errors.check_booleans,
+    "jit_compile": _or_none(errors.check_booleans),
     "jit_compile_actor": errors.check_booleans,
     "learning_rate": schedules.check,
     "max_grad_norm": _or_none(errors.check_positive),

@@ -39,7 +39,7 @@ class _Rate:
 @dataclasses.dataclass
 class _GraphOptions:
     max_grad_norm: float | None
-    jit_compile: bool
+    jit_compile: bool | None
     jit_compile_actor: bool
 
 
@@ -69,6 +69,9 @@ class Agent(abc.ABC):
     offline = False
     """An offline agent has `update` called instead of `act` and `observe`."""
 
+    can_overlap = False
+    """Whether it can learn in another thread while it acts, as `Task.overlap` asks."""
+
     memory_size = 0
     evaluation_mode = Mode.DETERMINISTIC
     epsilon_eval = 0.0
@@ -85,9 +88,14 @@ class Agent(abc.ABC):
         optimizer: OptimizerFactory,
         learning_rate: schedules.Schedule,
         max_grad_norm: float | None,
-        jit_compile: bool,
+        jit_compile: bool | None,
         jit_compile_actor: bool,
     ) -> None:
+        if task.overlap and not self.can_overlap:
+            raise errors.UserError(
+                "Runner.overlap is for the agents that learn from replay, such as "
+                f"DQNAgent, SACAgent and TD3Agent, and not for {type(self).__name__}."
+            )
         self.task = task
         self.spec = task.spec
         self.steps = 0
@@ -132,6 +140,9 @@ class Agent(abc.ABC):
         """Makes one step of an offline agent."""
         raise NotImplementedError
 
+    def wait(self) -> None:
+        """Under `overlap`, lets the updates in flight end, so the weights can be read."""
+
     def truncate(self, lost: np.ndarray) -> None:
         """Learns that the episodes in `lost` ended at the last step, as if by a time limit."""
 
@@ -141,6 +152,7 @@ class Agent(abc.ABC):
 
     def metrics(self) -> dict[str, float]:
         """Returns what there is to log, averaged since the last call."""
+        self.wait()
         return {**self._averages.take(), "learning_rate": float(self.learning_rate)}
 
     @functools.cached_property
@@ -202,6 +214,7 @@ class Agent(abc.ABC):
                 0 and 1 is shrink-and-perturb (arXiv:1910.08475).
         """
         errors.check_numbers(0, 1, keep=keep)
+        self.wait()
         networks = {k: v for k, v in self.parts.items() if k not in scaling.PARTS}
         chosen = resets.choose(networks, names)
         with weights.seeded(int(self.host_rng.integers(2**62))):
@@ -214,10 +227,12 @@ class Agent(abc.ABC):
 
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Writes all that training needs to go on, replay included, over any earlier save."""
+        self.wait()
         saving.save(self, Path(folder).expanduser())
 
     def load(self, folder: str | os.PathLike[str], weights_only: bool = False) -> None:
         """Reads what `save` wrote into an agent that was built with the same arguments."""
+        self.wait()
         saving.load(self, Path(folder).expanduser(), weights_only)
 
     def warm_start(self, saved: Mapping[str, Any]) -> list[str]:
@@ -231,6 +246,7 @@ class Agent(abc.ABC):
 
     def state(self) -> dict[str, Any]:
         """Returns all that resuming needs, but for the weights of `parts` and the replay."""
+        self.wait()
         variables = self._training_variables().state()
         return {
             "steps": self.steps,
@@ -338,6 +354,8 @@ class Agent(abc.ABC):
 
     def _compile_with(self, option: str, function: Callable[..., Any]) -> Compiled:
         compiled = Compiled(function, getattr(self._graph, option), self.task.debug)
+        if self.task.overlap:
+            compiled.wait = self.wait
         self._xla_option[compiled] = option
         return compiled
 

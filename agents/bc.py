@@ -90,7 +90,7 @@ class BCAgent(Agent):
         optimizer: OptimizerFactory = FusedAdam,
         learning_rate: schedules.Schedule = 1e-3,
         max_grad_norm: float | None = None,
-        jit_compile: bool = False,
+        jit_compile: bool | None = None,
         jit_compile_actor: bool = True,
     ) -> None:
         super().__init__(

@@ -92,7 +92,7 @@ class DQNAgent(OffPolicyAgent):
         epsilon_spread: The last environment's epsilon is the first's to the power of 1 + this.
         normalize_observations: By the running mean and deviation of each vector's elements.
         normalize_rewards: By their running size. `q_values` are still in the task's units.
-        jit_compile: Whether XLA compiles the update.
+        jit_compile: Whether XLA compiles the update; by default only on a GPU.
         jit_compile_actor: Whether XLA compiles acting.
     """
 
@@ -154,7 +154,7 @@ class DQNAgent(OffPolicyAgent):
         optimizer: OptimizerFactory = FusedAdam,
         learning_rate: schedules.Schedule = 6.25e-5,
         max_grad_norm: float | None = None,
-        jit_compile: bool = False,
+        jit_compile: bool | None = None,
         jit_compile_actor: bool = True,
     ) -> None:
         super().__init__(
@@ -339,6 +339,7 @@ class DQNAgent(OffPolicyAgent):
         if self._resets and self._resets.is_due(
             before, self.steps, self.task.total_steps
         ):
+            self.wait()
             with weights.seeded(int(self.host_rng.integers(2**62))):
                 fresh = self._make_networks()
             self._resets.apply(self._networks.parts, fresh.parts)

@@ -1,7 +1,7 @@
 """How DQN, SAC and TD3 join their parts: store each step, and learn from replay."""
 
 import functools
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Protocol
 
 import keras
@@ -10,6 +10,7 @@ import tensorflow as tf
 
 from tfagents_lite import specs
 from tfagents_lite.agents.base import Agent
+from tfagents_lite.agents.overlap import Call, Overlap
 from tfagents_lite.agents.replay_experience import ReplayExperience
 from tfagents_lite.agents.scaling import Scaling
 from tfagents_lite.agents.schedule import Event
@@ -43,10 +44,12 @@ class OffPolicyAgent(Agent):
         "update_period",
         "updates_per_period",
     }
+    can_overlap = True
     learner: ReplayLearner
     experience: ReplayExperience
     scaling: Scaling
     _policy_has_extras = False
+    _overlap: Overlap | None = None  # Made at its first use.
     _warm_started = False  # If so, its own policy fills the replay.
 
     @property
@@ -69,7 +72,12 @@ class OffPolicyAgent(Agent):
 
     def prepare(self) -> None:
         super().prepare()
-        rows = self.experience.batch_size * self._batches_per_call()
+        batches = self._batches_per_call()
+        if self._overlaps:  # Those of two rounds.
+            schedule = self.update_schedule
+            periods = -(-self.task.num_envs // schedule.update_period)
+            batches = 2 * periods * schedule.updates_per_period
+        rows = self.experience.batch_size * batches
         self._check_batch_fits(
             rows * self.experience.stacks_per_sample,
             "Lower batch_size or updates_per_period.",
@@ -83,11 +91,19 @@ class OffPolicyAgent(Agent):
         self._store(step)
         before = self.steps
         self.steps += len(step.first)
-        for event in self.update_schedule.due(before, self.steps):
+        events = self.update_schedule.due(before, self.steps)
+        if events and self._overlaps:
+            self._launch(events)
+            return
+        for event in events:
             if event is Event.SYNC_TARGETS:
                 self._sync_targets()
             elif self.experience.can_sample():
                 self._learn_from_replay()
+
+    def wait(self) -> None:
+        if self._overlap:
+            self._overlap.wait()
 
     def metrics(self) -> dict[str, float]:
         return super().metrics() | self.experience.annealed(self._returns_step())
@@ -95,8 +111,11 @@ class OffPolicyAgent(Agent):
     def forget_replay(self) -> None:
         """Waits for `min_replay_history` new steps before it learns again."""
         self.update_schedule.storing_since = self.steps
+        if self._overlap:
+            self._overlap.forget_priorities()
 
     def warm_start(self, saved: Mapping[str, Any]) -> list[str]:
+        self.wait()
         self.scaling.check_matches(saved)
         fresh = super().warm_start(saved)
         self.learner.targets.copy()
@@ -104,6 +123,7 @@ class OffPolicyAgent(Agent):
         return fresh
 
     def warm_start_encoder(self, saved: Mapping[str, Any]) -> None:
+        self.wait()
         super().warm_start_encoder(saved)
         self.learner.targets.copy()
 
@@ -112,12 +132,16 @@ class OffPolicyAgent(Agent):
             **super().state(),
             "stored": self.steps - self.update_schedule.storing_since,
             "warm_started": self._warm_started,
+            "overlap": self._overlap and self._overlap.state(),
         }
 
     def restore(self, state: dict[str, Any]) -> None:
+        self.wait()
         super().restore(state)
         self.update_schedule.storing_since = self.steps - state["stored"]
         self._warm_started = state.get("warm_started", False)
+        if self._overlap or (self._overlaps and state.get("overlap")):
+            self._started_overlap().restore(state.get("overlap"))
 
     def _parts_with_settings(self) -> tuple[list[Any], list[Any]]:
         on_host, in_graph = super()._parts_with_settings()
@@ -142,17 +166,43 @@ class OffPolicyAgent(Agent):
             return 1
         return self.update_schedule.updates_per_period
 
-    def _learn_from_replay(self) -> None:
+    def _draw_updates(self) -> Iterator[tuple[tuple[Any, ...], np.ndarray]]:
+        """Yields, for a period's updates, `_update`'s arguments and the batch's keys."""
         count = self._batches_per_call()
         for _ in range(self.update_schedule.updates_per_period // count):
             batch = self.experience.sample(count, self.steps, self._returns_step())
             arrays = batch._replace(key=None)
             if count > 1:
                 arrays = gather.unflatten(arrays, (count, len(batch.weight) // count))
-            metrics, priorities = self._update(arrays, self.learning_rate)
+            yield (arrays, self.learning_rate), batch.key
+
+    def _learn_from_replay(self) -> None:
+        for arguments, keys in self._draw_updates():
+            metrics, priorities = self._update(*arguments)
             self.record(metrics)
             if priorities is not None:
-                self.replay.set_priorities(batch.key, priorities)
+                self.replay.set_priorities(keys, priorities)
+
+    @property
+    def _overlaps(self) -> bool:
+        return self.task.overlap and not self.task.debug
+
+    def _started_overlap(self) -> Overlap:
+        if self._overlap is None:
+            self._overlap = Overlap(self.actor.compiled, self.parts, self.record)
+        return self._overlap
+
+    def _launch(self, events: Sequence[Event]) -> None:
+        """Draws every batch now, and leaves the learning to another thread."""
+        calls = []
+        for event in events:
+            if event is Event.SYNC_TARGETS:
+                calls.append(Call(self._sync_targets.bind()))
+            elif self.experience.can_sample():
+                for arguments, keys in self._draw_updates():
+                    calls.append(Call(self._update.bind(*arguments), keys))
+        for keys, priorities in self._started_overlap().launch(calls):
+            self.replay.set_priorities(keys, priorities)
 
     @functools.cached_property
     def _sync_targets(self) -> Compiled:

@@ -101,7 +101,7 @@ class PPOAgent(OnPolicyAgent):
         optimizer: OptimizerFactory = FusedAdam,
         learning_rate: schedules.Schedule = 3e-4,
         max_grad_norm: float | None = 0.5,
-        jit_compile: bool = False,
+        jit_compile: bool | None = None,
         jit_compile_actor: bool = True,
     ) -> None:
         super().__init__(

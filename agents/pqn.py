@@ -122,7 +122,7 @@ class PQNAgent(OnPolicyAgent):
         optimizer: OptimizerFactory = RAdam,
         learning_rate: schedules.Schedule = 2.5e-4,
         max_grad_norm: float | None = 10.0,
-        jit_compile: bool = False,
+        jit_compile: bool | None = None,
         jit_compile_actor: bool = True,
     ) -> None:
         super().__init__(

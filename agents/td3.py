@@ -157,7 +157,7 @@ class TD3Agent(OffPolicyAgent):
         optimizer: OptimizerFactory = FusedAdam,
         learning_rate: schedules.Schedule = 1e-3,
         max_grad_norm: float | None = None,
-        jit_compile: bool = False,
+        jit_compile: bool | None = None,
         jit_compile_actor: bool = True,
     ) -> None:
         super().__init__(

@@ -14,6 +14,7 @@ LAYERS = [
     "archive csv_logs schedules specs",
     "envs replay",
     "demonstrations reports sweeps",
+    "devices",
     "compiled distributions losses optimizers",
     "networks",
     "agents",

@@ -1,6 +1,7 @@
 """Turns a function of tensors into one traced call that takes and returns NumPy arrays."""
 
-from collections.abc import Callable
+import functools
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -8,40 +9,77 @@ import optree
 import tensorflow as tf
 from tensorflow.python.eager import context
 
+from tfagents_lite import devices
+
+_EagerTensor = tf.__internal__.EagerTensor
+_LARGE_BYTES = 1 << 16
+_ALIGNMENT = 64  # TensorFlow's kernels count on it.
+
+Copies = Iterable[tuple[tf.Variable, tf.Variable]]
+"""Variables, each with the one to use in its place."""
+
 
 class Compiled:
     """Traces `function` once for each structure, shape and dtype of its arguments.
 
     Arguments and results are nests of arrays.
 
+    Args:
+        jit_compile: Whether XLA compiles it. With None, it does on a GPU.
+
     Attributes:
         traces: One for each kind of call so far.
+        wait: If set, is called first, so that no other thread is changing the weights.
     """
 
     def __init__(
-        self, function: Callable[..., Any], jit_compile: bool, eager: bool = False
+        self,
+        function: Callable[..., Any],
+        jit_compile: bool | None,
+        eager: bool = False,
     ) -> None:
-        self._function = function
+        self.function = function
+        self.wait: Callable[[], None] | None = None
         self._eager = eager
+        self._copies: list[tuple[tf.Variable, tf.Variable]] = []
         self.retrace(jit_compile)
 
-    def retrace(self, jit_compile: bool) -> None:
+    def retrace(self, jit_compile: bool | None) -> None:
         """Forgets the traces, which hold the Python values that the function read."""
-        self._jit_compile = jit_compile
+        self.jit_compile = devices.has_gpu() if jit_compile is None else jit_compile
         self.traces: dict[Any, Trace] = {}
 
+    def use_copies(self, copies: Copies) -> None:
+        """Makes all later calls read and write copies of these variables."""
+        self._copies = list(copies)
+        for trace in self.traces.values():
+            trace.use_copies(self._copies)
+
     def __call__(self, *arguments: Any) -> Any:
+        if self.wait:
+            self.wait()
+        trace, tensors = self.prepare(arguments)
+        return trace(tensors)
+
+    def bind(self, *arguments: Any) -> Callable[[], Any]:
+        """Returns the call, to make later or in another thread. Leave its arrays unchanged."""
+        trace, tensors = self.prepare(arguments)
+        return functools.partial(trace, tensors)
+
+    def prepare(self, arguments: tuple[Any, ...]) -> tuple["Trace", list[tf.Tensor]]:
+        """Returns the trace for these arguments, and what to call it with."""
         arrays: list[Any]
         arrays, structure = optree.tree_flatten(arguments)  # type: ignore[arg-type]
-        tensors = [tf.constant(array) for array in arrays]
+        tensors = [_as_tensor(array) for array in arrays]
         signature = (structure, *map(_shape_and_dtype, arrays))
         trace = self.traces.get(signature)
         if trace is None:
-            trace = Trace(self._function, structure)
+            trace = Trace(self.function, structure)
             if not self._eager:
-                trace.compile(tensors, self._jit_compile)
+                trace.compile(tensors, self.jit_compile)
+                trace.use_copies(self._copies)
             self.traces[signature] = trace
-        return trace(tensors)
+        return trace, tensors
 
 
 class Trace:
@@ -57,18 +95,28 @@ class Trace:
         self.concrete: Any = None
 
     def compile(self, tensors: list[tf.Tensor], jit_compile: bool) -> None:
-        function = tf.function(self._packed, jit_compile=jit_compile, autograph=False)
-        self.concrete = function.get_concrete_function(*tensors)
+        self.graph_function = tf.function(
+            self._packed, jit_compile=jit_compile, autograph=False
+        )
+        self.concrete = self.graph_function.get_concrete_function(*tensors)
         self._name = self.concrete.name
-        self._captured = self.concrete.captured_inputs
+
+    def use_copies(self, copies: Copies) -> None:
+        """A graph takes its variables' handles as inputs, so it needs no new trace."""
+        handles = {id(variable.handle): copy.handle for variable, copy in copies}
+        self._captured = [handles.get(id(x), x) for x in self.concrete.captured_inputs]
 
     def __call__(self, tensors: list[tf.Tensor]) -> Any:
+        return self.unpack(self.execute(tensors))
+
+    def execute(self, tensors: list[tf.Tensor]) -> np.ndarray:
+        """Returns the packed results, once the device has made them."""
         if self.concrete is None:
-            packed = self._packed(*tensors)
-        else:
-            call = context.context().call_function
-            (packed,) = call(self._name, tensors + self._captured, 1)
-        values = packed.numpy()
+            return self._packed(*tensors).numpy()
+        call = context.context().call_function
+        return call(self._name, tensors + self._captured, 1)[0].numpy()
+
+    def unpack(self, values: np.ndarray) -> Any:
         return self._results.unflatten(
             [
                 values[part].astype(dtype).reshape(shape)
@@ -89,6 +137,16 @@ class Trace:
             columns.append(tf.reshape(tf.cast(leaf, tf.float64), [-1]))
             start = part.stop
         return tf.concat(columns, axis=0)
+
+
+def _as_tensor(array: Any) -> tf.Tensor:
+    """As `tf.constant`, which costs a copy, and more than the copy for a small array."""
+    if type(array) is not np.ndarray:
+        return tf.constant(array)
+    if array.nbytes >= _LARGE_BYTES and array.ctypes.data % _ALIGNMENT == 0:
+        if array.flags.carray:
+            return tf.experimental.dlpack.from_dlpack(array.__dlpack__())
+    return _EagerTensor(array, "", None)
 
 
 def _shape_and_dtype(array: Any) -> Any:
@@ -121,7 +179,8 @@ def mean_over_loop(
         return i + 1, sums + values, go_on(results) if go_on else going
 
     turns, sums, _ = tf.while_loop(
-        lambda i, _, going: (i < count) & going,
+        # Only an early end needs a result from the device to decide.
+        lambda i, _, going: (i < count) & going if go_on else i < count,
         step,
         (tf.constant(0), tf.zeros(width), tf.constant(True)),
         parallel_iterations=1,

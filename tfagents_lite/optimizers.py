@@ -1,5 +1,6 @@
 """Optimisers that match the published baselines, and gin names for Keras's own."""
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -60,6 +61,7 @@ class FusedAdam(keras.optimizers.Optimizer):
         self.epsilon = float(epsilon)
         self.epsilon_form = epsilon_form
         self.decay_biases = decay_biases
+        self._scalars: Callable[[tf.DType], dict[str, Any]] = self._make_scalars
 
     def build(self, variables: Sequence[keras.Variable]) -> None:
         if self.built:
@@ -71,23 +73,40 @@ class FusedAdam(keras.optimizers.Optimizer):
             variables, ["momentum", "velocity"]
         )
 
+    def apply(self, grads: Any, trainable_variables: Any = None) -> None:
+        # All variables of one dtype share these, and on a GPU each is several kernels.
+        self._scalars = functools.cache(self._make_scalars)
+        try:
+            super().apply(grads, trainable_variables)
+        finally:
+            self._scalars = self._make_scalars
+
     def update_step(self, gradient: Any, variable: Any, learning_rate: Any) -> None:
         index = self._get_variable_index(variable)
-        count = tf.cast(self.iterations + 1, variable.dtype)
-        beta_2_power = self.beta_2**count
-        scale = tf.sqrt(1 - beta_2_power) if self.epsilon_form == "optax" else 1.0
+        scalars = self._scalars(variable.dtype)
         tf.raw_ops.ResourceApplyAdam(
             var=variable.handle,
             m=self._means[index].value.handle,
             v=self._squares[index].value.handle,
-            beta1_power=self.beta_1**count,
-            beta2_power=beta_2_power,
+            beta1_power=scalars["beta_1_power"],
+            beta2_power=scalars["beta_2_power"],
             lr=tf.cast(learning_rate, variable.dtype),
             beta1=self.beta_1,
             beta2=self.beta_2,
-            epsilon=self.epsilon * scale,
+            epsilon=scalars["epsilon"],
             grad=tf.convert_to_tensor(gradient),
         )
+
+    def _make_scalars(self, dtype: tf.DType) -> dict[str, Any]:
+        """Returns what depends on the count of updates."""
+        count = tf.cast(self.iterations + 1, dtype)
+        beta_2_power = self.beta_2**count
+        scale = tf.sqrt(1 - beta_2_power) if self.epsilon_form == "optax" else 1.0
+        return {
+            "beta_1_power": self.beta_1**count,
+            "beta_2_power": beta_2_power,
+            "epsilon": self.epsilon * scale,
+        }
 
 
 @gin.configurable
@@ -109,6 +128,15 @@ class RAdam(FusedAdam):
         super().__init__(learning_rate, beta_1, beta_2, epsilon, "optax", 0.0, True)
 
     def update_step(self, gradient: Any, variable: Any, learning_rate: Any) -> None:
+        scalars = self._scalars(variable.dtype)
+        # At a rate of 0, this only updates the moments.
+        super().update_step(gradient, variable, scalars["adam_rate"])
+        mean = self._means[self._get_variable_index(variable)].value
+        tf.raw_ops.ResourceApplyGradientDescent(
+            var=variable.handle, alpha=scalars["momentum_rate"], delta=mean
+        )
+
+    def _make_scalars(self, dtype: tf.DType) -> dict[str, Any]:
         # In float32, rho loses all its digits at the first steps.
         count = tf.cast(self.iterations + 1, tf.float64)
         beta_2_power = tf.constant(self.beta_2, tf.float64) ** count
@@ -121,16 +149,13 @@ class RAdam(FusedAdam):
             / ((rho_limit - 4) * (rho_limit - 2) * rho)
         )
         is_adaptive = rho >= 5
-        factor = tf.cast(tf.sqrt(tf.where(is_adaptive, squared, 0)), variable.dtype)
-        learning_rate = tf.cast(learning_rate, variable.dtype)
-        # At a rate of 0, this only updates the moments.
-        super().update_step(gradient, variable, factor * learning_rate)
-        correction = 1 - self.beta_1 ** tf.cast(count, variable.dtype)
-        momentum_rate = tf.where(is_adaptive, 0.0, learning_rate / correction)
-        mean = self._means[self._get_variable_index(variable)].value
-        tf.raw_ops.ResourceApplyGradientDescent(
-            var=variable.handle, alpha=momentum_rate, delta=mean
-        )
+        factor = tf.cast(tf.sqrt(tf.where(is_adaptive, squared, 0)), dtype)
+        learning_rate = tf.cast(self.learning_rate, dtype)
+        correction = 1 - self.beta_1 ** tf.cast(count, dtype)
+        return super()._make_scalars(dtype) | {
+            "adam_rate": factor * learning_rate,
+            "momentum_rate": tf.where(is_adaptive, 0.0, learning_rate / correction),
+        }
 
 
 @gin.configurable

@@ -185,6 +185,7 @@ class Task:
     total_steps: int = 1_000_000
     seed: int = 0
     debug: bool = False  # Run eagerly.
+    overlap: bool = False  # Act while the device learns; `debug` turns it off.
 
 
 def nest_of(space: spaces.Space) -> Nest:

@@ -7,11 +7,11 @@ from collections.abc import Callable, Sequence
 
 import gymnasium as gym
 
-from tfagents_lite import errors
+from tfagents_lite import devices, errors
 from tfagents_lite.commands.log import show_messages
 from tfagents_lite.config import parsing, settings
 from tfagents_lite.experiment.callbacks import Callback
-from tfagents_lite.experiment.folder import RunFolder, device_name
+from tfagents_lite.experiment.folder import RunFolder
 from tfagents_lite.experiment.runner import Runner
 
 _log = logging.getLogger(__name__)
@@ -79,7 +79,7 @@ def train(
             "%s %s on the %s, in %s.",
             f"Resuming, from step {step}," if step else "Training",
             type(agent).__name__,
-            device_name(),
+            devices.name(),
             folder.path,
         )
         if existed and not saved:

@@ -31,6 +31,8 @@ class RunnerArguments:
         warm_start_parts: None for all of them, or ['encoder'].
         debug: Runs eagerly, with environments in this process and full tracebacks.
         make_env: Makes a batch of environments.
+        overlap: Whether acting, stepping and sampling go on while the device learns from
+            replay. The actor then lags one round of updates behind.
     """
 
     agent: Callable[[specs.Task], Agent] | None = None
@@ -53,6 +55,7 @@ class RunnerArguments:
     make_env: Callable[..., EnvBatch] = factory.make_env
     best_by: str | None = None
     warm_start_parts: Sequence[str] | None = None
+    overlap: bool = False
 
     def __post_init__(self) -> None:
         if self.agent is None:
@@ -78,7 +81,9 @@ class RunnerArguments:
             eval_max_steps=self.eval_max_steps,
         )
         errors.check_numbers(0, 2**32 - 1, seed=self.seed)
-        errors.check_booleans(save_replay=self.save_replay, debug=self.debug)
+        errors.check_booleans(
+            save_replay=self.save_replay, debug=self.debug, overlap=self.overlap
+        )
         for name in ("info_keys", "callbacks"):
             if not isinstance(value := getattr(self, name), list | tuple):
                 raise errors.UserError(f"Runner.{name} must be a list, not {value!r}.")

@@ -188,6 +188,7 @@ class Checkpointer:
 
 
 def save_weights(path: Path, agent: Agent, **more: Any) -> None:
+    agent.wait()
     parts = weights.export(agent.parts)
     weights.check_finite(parts, agent.steps)
     spec = agent.spec.to_json()

@@ -12,9 +12,8 @@ from typing import Any
 
 import filelock
 import psutil
-import tensorflow as tf
 
-from tfagents_lite import archive, csv_logs, errors
+from tfagents_lite import archive, csv_logs, devices, errors
 from tfagents_lite.experiment.layout import Layout
 
 _PACKAGES = (
@@ -116,7 +115,7 @@ class RunFolder:
                 "platform": platform.platform(),
                 "cpus": os.cpu_count(),
                 "memory_bytes": psutil.virtual_memory().total,
-                "device": device_name(),
+                "device": devices.name(),
             },
         }
         earlier: dict[str, Any] = (
@@ -180,14 +179,6 @@ class RunFolder:
         path = self._layout.legacy_event_file(started.timestamp())
         if path and not self._layout.event_files():
             path.replace(self._layout.new_event_file())
-
-
-def device_name() -> str:
-    gpus = tf.config.get_visible_devices("GPU")
-    if not gpus:
-        return "CPU"
-    details = tf.config.experimental.get_device_details(gpus[0])
-    return f"GPU ({details.get('device_name')})"
 
 
 def _is_legacy(record: dict[str, Any]) -> bool:

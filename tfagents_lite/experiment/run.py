@@ -25,14 +25,13 @@ class Run:
     """What `on_start`, `on_step`, `on_checkpoint` and `on_end` are given.
 
     Attributes:
-        agent: The one that is training.
         base_dir: The run's folder.
     """
 
     def __init__(
         self, runner: Any, agent: Agent, base_dir: Path, settings: Mapping[str, Any]
     ) -> None:
-        self.agent = agent
+        self._agent = agent
         self.base_dir = base_dir
         self._configured = dict(settings)
         self._agent_names = [kind.__name__ for kind in type(agent).__mro__]
@@ -48,15 +47,21 @@ class Run:
         self._logged = Averages()
 
     @property
+    def agent(self) -> Agent:
+        """The one that is training. Under `overlap`, this waits for the updates in flight."""
+        self._agent.wait()
+        return self._agent
+
+    @property
     def step(self) -> int:
         """Agent steps so far, summed over environments."""
-        return self.agent.steps
+        return self._agent.steps
 
     @property
     def settings(self) -> Mapping[str, Any]:
         """Every binding's value by its name, with the changes that `set` has made."""
         settings = self._configured | self._overrides.values()
-        changed = self.agent.overrides.values()
+        changed = self._agent.overrides.values()
         for binding in settings:
             owner, _, name = binding.rpartition(".")
             if owner in self._agent_names and name in changed:
@@ -86,10 +91,10 @@ class Run:
         """Changes a setting, such as 'DQNAgent.learning_rate'. The change survives a resume."""
         owner, _, name = binding.rpartition(".")
         if owner in self._agent_names:
-            self.agent.set(name, value)
+            self._agent.set(name, value)
             return
         if binding not in self._others:
-            known = [f"{self._agent_names[0]}.{n}" for n in self.agent.adjustable]
+            known = [f"{self._agent_names[0]}.{n}" for n in self._agent.adjustable]
             known = sorted([*known, *self._others])
             raise errors.UserError(
                 f"run.set cannot change {binding}. It can change: {', '.join(known)}."

@@ -54,7 +54,9 @@ class Runner(RunnerArguments):
 
     def make_agent(self, spec: specs.EnvSpec) -> Agent:
         assert self.agent
-        task = specs.Task(spec, self.num_envs, self.steps, self.seed, self.debug)
+        task = specs.Task(
+            spec, self.num_envs, self.steps, self.seed, self.debug, self.overlap
+        )
         if not self._missing_env or _declared_offline(self.agent):
             return self.agent(task)
         # Only calling this factory shows whether its agent needs an environment.
@@ -289,6 +291,7 @@ class Runner(RunnerArguments):
 
     def _evaluate(self) -> bool:
         """Returns False if a signal cut it short. The resumed run then starts with it."""
+        self._agent.wait()
         with self._time_left.evaluating():
             result = self._play_evaluation()
             if result is None:

@@ -6,13 +6,13 @@ from collections.abc import Callable, Iterable
 
 import gymnasium as gym
 
+from tfagents_lite import devices
 from tfagents_lite.commands import needs
 from tfagents_lite.commands.check import advice, networks, probing, timing
 from tfagents_lite.commands.check.findings import Findings
 from tfagents_lite.commands.log import show_messages
 from tfagents_lite.config import parsing, settings
 from tfagents_lite.experiment import seeding
-from tfagents_lite.experiment.folder import device_name
 from tfagents_lite.experiment.runner import Runner
 
 _log = logging.getLogger(__name__)
@@ -59,7 +59,7 @@ def check(
                 random_play=probe.summary if probe else None,
                 resume=advice.resume(agent, probe),
                 networks=networks.describe(agent),
-                device=device_name(),
+                device=devices.name(),
                 memory_bytes=memory,
                 disk_bytes=disk,
                 steps=runner.steps,
