@@ -120,17 +120,18 @@ class Actor:
             )
         stack = self.stacker.push(observation, first)
         legal = self._mask.legal(observation) if self._mask else None
-        explore = None
+        explorers = 0
         if isinstance(self.epsilon, np.ndarray) or self.epsilon:
             explore = self._rng.random(count) < self.epsilon
-        if explore is not None and explore.all() and not self._always_runs_policy:
+            explorers = np.count_nonzero(explore)
+        if explorers == count and not self._always_runs_policy:
             return Decision(self._random_actions(count, legal), stack, None, None)
         action, memory, self.extras = self.compiled(
             stack,
             first if self._recurrent else None,
             (self._last_action, self.reward) if self._feedback else None,
         )
-        if explore is not None and explore.any():
+        if explorers:
             action = specs.where(explore, self._random_actions(count, legal), action)
         self._last_action = action
         return Decision(action, stack, memory, self.extras)

@@ -8,7 +8,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from tfagents_lite import specs
+from tfagents_lite import devices, specs
 from tfagents_lite.agents.base import Agent
 from tfagents_lite.agents.overlap import Call, Overlap
 from tfagents_lite.agents.replay_experience import ReplayExperience
@@ -167,7 +167,7 @@ class OffPolicyAgent(Agent):
         return self.update_schedule.updates_per_period
 
     def _draw_updates(self) -> Iterator[tuple[tuple[Any, ...], np.ndarray]]:
-        """Yields, for a period's updates, `_update`'s arguments and the batch's keys."""
+        """Yields, for each call of a period's updates, its arguments and its batch's keys."""
         count = self._batches_per_call()
         for _ in range(self.update_schedule.updates_per_period // count):
             batch = self.experience.sample(count, self.steps, self._returns_step())
@@ -176,9 +176,13 @@ class OffPolicyAgent(Agent):
                 arrays = gather.unflatten(arrays, (count, len(batch.weight) // count))
             yield (arrays, self.learning_rate), batch.key
 
+    def _next_update(self) -> Compiled:
+        """Is asked once for each call."""
+        return self._update
+
     def _learn_from_replay(self) -> None:
         for arguments, keys in self._draw_updates():
-            metrics, priorities = self._update(*arguments)
+            metrics, priorities = self._next_update()(*arguments)
             self.record(metrics)
             if priorities is not None:
                 self.replay.set_priorities(keys, priorities)
@@ -200,7 +204,7 @@ class OffPolicyAgent(Agent):
                 calls.append(Call(self._sync_targets.bind()))
             elif self.experience.can_sample():
                 for arguments, keys in self._draw_updates():
-                    calls.append(Call(self._update.bind(*arguments), keys))
+                    calls.append(Call(self._next_update().bind(*arguments), keys))
         for keys, priorities in self._started_overlap().launch(calls):
             self.replay.set_priorities(keys, priorities)
 
@@ -213,23 +217,27 @@ class OffPolicyAgent(Agent):
         return self.compile(self._update_in_graph)
 
     def _update_in_graph(
-        self, batch: Batch, learning_rate: tf.Tensor
+        self, batch: Batch, learning_rate: tf.Tensor, **options: Any
     ) -> tuple[Metrics, tf.Tensor | None]:
-        """Learns from one batch [B, ...], or from several in turn [count, B, ...]."""
+        """Learns from one batch [B, ...], or from several in turn [count, B, ...].
+
+        Args:
+            options: For the learner's `update`.
+        """
         if len(batch.weight.shape) == 1:
-            metrics, priorities = self._update_once(batch, learning_rate)
+            metrics, priorities = self._update_once(batch, learning_rate, **options)
             return metrics, priorities if self.replay.sampler.uses_priorities else None
 
         def update(i: tf.Tensor) -> Metrics:
-            one = specs.map_nest(lambda x: tf.gather(x, i), batch)
-            return self._update_once(one, learning_rate)[0]
+            one = devices.gather_rows(batch, i)
+            return self._update_once(one, learning_rate, **options)[0]
 
         return mean_over_loop(batch.weight.shape[0], update), None
 
     def _update_once(
-        self, batch: Batch, learning_rate: tf.Tensor
+        self, batch: Batch, learning_rate: tf.Tensor, **options: Any
     ) -> tuple[Metrics, tf.Tensor]:
         batch = self.scaling.take_in(batch)
-        metrics, priorities = self.learner.update(batch, learning_rate)
+        metrics, priorities = self.learner.update(batch, learning_rate, **options)
         metrics["mean_q"] = self.scaling.in_reward_units(metrics["mean_q"])
         return metrics, priorities

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
-from tfagents_lite import losses, specs
+from tfagents_lite import devices, losses, specs
 from tfagents_lite.agents.auxiliary import AuxiliaryBatch, AuxiliaryLosses
 from tfagents_lite.agents.rollout_experience import Sequences
 from tfagents_lite.compiled import mean_over_loop
@@ -87,7 +87,7 @@ class PPOLearner:
 
         def microbatch(i: Any) -> tuple[Metrics, list[tf.Tensor]]:
             rows = tf.gather(minibatch, i)
-            picked = specs.map_nest(lambda x: tf.gather(x, rows), data)
+            picked = devices.gather_rows(data, rows)
             advantage = (picked.advantage - shift) / scale
             with tf.GradientTape() as tape:
                 metrics = self._losses(picked, advantage, hyperparameters, value_only)

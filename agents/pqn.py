@@ -7,7 +7,7 @@ import gin
 import numpy as np
 import tensorflow as tf
 
-from tfagents_lite import errors, losses, schedules, specs
+from tfagents_lite import devices, errors, losses, schedules, specs
 from tfagents_lite.agents import arguments
 from tfagents_lite.agents.base import Agent, Choice, Mode
 from tfagents_lite.agents.exploration import EpsilonDecay
@@ -44,7 +44,7 @@ class PQNLearner:
 
         def update_on(i: tf.Tensor) -> dict[str, tf.Tensor]:
             rows = tf.gather(order, i)
-            minibatch = specs.map_nest(lambda x: tf.gather(x, rows), data)
+            minibatch = devices.gather_rows(data, rows)
             return self._minibatch_update(minibatch, learning_rate)
 
         return mean_over_loop(order.shape[0], update_on)

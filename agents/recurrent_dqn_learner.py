@@ -4,7 +4,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from tfagents_lite import errors, losses, specs
+from tfagents_lite import devices, errors, losses, specs
 from tfagents_lite.agents.dqn_learner import DQNLearner
 from tfagents_lite.agents.off_policy import Metrics
 from tfagents_lite.agents.q_network import QNetwork
@@ -41,9 +41,7 @@ class RecurrentDQNLearner(DQNLearner):
             action=time_major(batch.action),
             reward=time_major(batch.reward),
             discount=time_major(batch.discount),
-            next_observation=specs.map_nest(
-                lambda x: tf.gather(x, next_rows), observations
-            ),
+            next_observation=devices.gather_rows(observations, next_rows),
             weight=tf.tile(batch.weight, [length]),
             key=None,
             extras={},

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import gin
 import keras
@@ -15,6 +16,7 @@ from tfagents_lite.agents.off_policy import Metrics, OffPolicyAgent
 from tfagents_lite.agents.replay_experience import ReplayExperience
 from tfagents_lite.agents.scaling import Scaling
 from tfagents_lite.agents.schedule import UpdateSchedule
+from tfagents_lite.compiled import Compiled
 from tfagents_lite.networks import encoders, weights
 from tfagents_lite.networks.layer_optimizer import LayerOptimizer
 from tfagents_lite.networks.names import Parts
@@ -49,7 +51,7 @@ class TD3Networks:
 
 
 class TD3Learner:
-    """Updates the critics and, every `policy_delay` times, the actor and the targets.
+    """Updates the critics and then, if asked to, the actor and the targets.
 
     Args:
         optimizers: One for each of the networks' `parts`.
@@ -63,7 +65,6 @@ class TD3Learner:
         rng: tf.random.Generator,
         target_noise: float,
         target_noise_clip: float,
-        policy_delay: int,
     ) -> None:
         self.targets = targets
         self._networks = networks
@@ -71,10 +72,9 @@ class TD3Learner:
         self._rng = rng
         self._target_noise = float(target_noise)
         self._target_noise_clip = float(target_noise_clip)
-        self._policy_delay = policy_delay
 
     def update(
-        self, batch: Batch, learning_rate: tf.Tensor
+        self, batch: Batch, learning_rate: tf.Tensor, with_actor: bool = True
     ) -> tuple[Metrics, tf.Tensor]:
         networks = self._networks
         inputs = networks.scaling.preprocess(batch.observation)
@@ -84,15 +84,8 @@ class TD3Learner:
         metrics, priorities = networks.critics.update(
             self._optimizers["critics"], batch, inputs, next_value, learning_rate
         )
-
-        critic_updates = self._optimizers["critics"].optimizer.iterations.value
-        actor_loss = tf.cond(
-            critic_updates % self._policy_delay == 0,
-            lambda: self._update_actor(inputs, learning_rate),
-            lambda: tf.constant(0.0),
-        )
-        # The log averages over all updates, and most of them report 0.
-        metrics["actor_loss"] = actor_loss * self._policy_delay
+        if with_actor:
+            metrics["actor_loss"] = self._update_actor(inputs, learning_rate)
         return metrics, priorities
 
     def target_action(self, inputs: specs.Nest) -> tf.Tensor:
@@ -179,6 +172,13 @@ class TD3Agent(OffPolicyAgent):
             networks = self.networks = self._make_networks()
         self.parts = networks.parts | self.scaling.parts
         self.targets = networks.target_layers
+        self._policy_delay = policy_delay
+        self._optimizers = {
+            name: self.make_optimizer(layers) for name, layers in networks.parts.items()
+        }
+        self._critic_updates = (
+            0  # Their optimiser's count, kept where it costs no wait.
+        )
         self.learner = TD3Learner(
             networks,
             TargetNetworks(
@@ -187,14 +187,10 @@ class TD3Agent(OffPolicyAgent):
                 target_update_period,
                 target_update_tau,
             ),
-            {
-                name: self.make_optimizer(layers)
-                for name, layers in networks.parts.items()
-            },
+            self._optimizers,
             self.rng,
             target_noise,
             target_noise_clip,
-            policy_delay,
         )
         self.experience = ReplayExperience(
             task,
@@ -223,6 +219,31 @@ class TD3Agent(OffPolicyAgent):
         if mode is Mode.TRAIN:
             action = continuous.add_noise(action, self.action_noise, rng)
         return Choice(self.codec.decode(action), memory)
+
+    def reset_layers(self, *names: str, keep: float = 0.0) -> None:
+        super().reset_layers(*names, keep=keep)
+        self._recount_updates()
+
+    def restore(self, state: dict[str, Any]) -> None:
+        super().restore(state)
+        self._recount_updates()
+
+    def _recount_updates(self) -> None:
+        self._critic_updates = int(self._optimizers["critics"].optimizer.iterations)
+
+    def _batches_per_call(self) -> int:
+        return 1
+
+    def _next_update(self) -> Compiled:
+        """The host chooses: a condition inside the graph would stall a GPU."""
+        self._critic_updates += 1
+        if self._critic_updates % self._policy_delay:
+            return self._update_critics
+        return self._update
+
+    @functools.cached_property
+    def _update_critics(self) -> Compiled:
+        return self.compile(functools.partial(self._update_in_graph, with_actor=False))
 
     def _fresh_parts(self) -> Parts:
         return self._make_networks().parts

@@ -73,7 +73,7 @@ class ReplayBuffer:
 
     def sample(self, batch_size: int, step: int = 0, total_steps: int = 1) -> Batch:
         """Draws with replacement. The steps matter only to a sampler's schedule."""
-        if not self.storage.counts.any():
+        if not self.storage.filled:
             raise ValueError("Cannot sample from an empty replay.")
         rows, weight = self.sampler.sample(batch_size, step, total_steps)
         return self.read(rows)._replace(weight=weight)
@@ -86,14 +86,14 @@ class ReplayBuffer:
         extras = {name: column[rows] for name, column in storage.extras.items()}
         if self.future_steps:
             extras |= self._future(rows)
+        next_rows = storage.rows(rows + lengths * storage.num_envs)
+        stacks = self._stacks(np.concatenate([rows, next_rows]))
         return Batch(
-            observation=self._stacks(rows),
+            observation=specs.take(stacks, slice(len(rows))),
             action=specs.take(storage.action, rows),
             reward=reward,
             discount=discount,
-            next_observation=self._stacks(
-                storage.rows(rows + lengths * storage.num_envs)
-            ),
+            next_observation=specs.take(stacks, slice(len(rows), None)),
             weight=np.ones(len(rows), np.float32),
             key=storage.keys(rows),
             extras=extras,

@@ -3,14 +3,9 @@
 import cv2
 import numpy as np
 
-from tfagents_lite import specs
+from tfagents_lite import specs, uploads
 
 _MAX_CHANNELS = 128  # OpenCV's limit.
-
-# A trick for glibc's allocator. Once it has freed a block this large, it keeps smaller ones
-# for reuse. Until then each batch gets fresh pages from the kernel, which costs more than
-# filling them. docs/performance.md has the gain.
-np.empty(30 << 20, np.uint8)
 
 
 def observations(
@@ -44,12 +39,14 @@ def stacks(
     """
     batch_size, stack_size = rows.shape
     slots = frames.take(rows.T, axis=0)
-    if blank is not None:
+    if blank is not None and np.count_nonzero(blank):
         slots[blank.T] = 0
     if frames.dtype == np.uint8 and slots.size and stack_size <= _MAX_CHANNELS:
         # OpenCV interleaves bytes with vector instructions, and NumPy one at a time.
-        merged = cv2.merge(list(slots.reshape(stack_size, batch_size, -1)))
-        return merged.reshape(*slots.shape[1:], stack_size)
+        merged = uploads.empty((*slots.shape[1:], stack_size), frames.dtype)
+        planes = list(slots.reshape(stack_size, batch_size, -1))
+        cv2.merge(planes, merged.reshape(batch_size, -1, stack_size))
+        return merged
     return np.stack(list(slots), axis=-1)
 
 

@@ -7,6 +7,8 @@ import numpy as np
 
 from tfagents_lite import errors, specs
 
+_ALL = slice(None)
+
 
 class Storage:
     """Columns of `num_envs * ring_size` rows.
@@ -20,7 +22,6 @@ class Storage:
 
     Attributes:
         columns: Every stored array by name, nests flattened.
-        counts: How many rows each environment has ever written.
         is_step: Which rows hold a step whose whole stack is still stored.
         needs_first: Which environments have no episode open.
     """
@@ -52,7 +53,6 @@ class Storage:
         self.terminated = np.zeros(size, bool)
         self.age = np.zeros(size, np.int32)  # Steps since the episode began.
         self.is_step = np.zeros(size, bool)
-        self.counts = np.zeros(num_envs, np.int64)
         self.columns = {
             **specs.named_leaves("observation", self.observation),
             **specs.named_leaves("action", self.action),
@@ -63,12 +63,19 @@ class Storage:
         }
         self.row_bytes = sum(column[:1].nbytes for column in self.columns.values())
         self._envs = np.arange(num_envs)
+        self._newest_keys = self._envs - num_envs
         self.needs_first = np.ones(num_envs, bool)
+
+    @property
+    def counts(self) -> np.ndarray:
+        """How many rows each environment has ever written."""
+        return self._newest_keys // self.num_envs + 1
 
     @property
     def filled(self) -> int:
         """No row from this one on has been written."""
-        return min(self.size, int(self.counts.max()) * self.num_envs)
+        count = max(self._newest_keys.tolist()) // self.num_envs + 1
+        return min(self.size, count * self.num_envs)
 
     def rows(self, keys: np.ndarray) -> np.ndarray:
         """Returns where keys are stored. Rings are interleaved, so they fill together."""
@@ -76,7 +83,7 @@ class Storage:
 
     def keys(self, rows: np.ndarray) -> np.ndarray:
         """Returns the keys that written rows hold now."""
-        newest = self.newest_keys()[rows % self.num_envs]
+        newest = self._newest_keys[rows % self.num_envs]
         return newest - (newest - rows) % self.size
 
     def add(
@@ -91,17 +98,15 @@ class Storage:
         dropped = []
         if np.count_nonzero(first):
             frames = specs.take(step.observation, first)
-            dropped.append(self._append(self._envs[first], frames, 0))
-        rows = self.rows(self.newest_keys())
+            dropped.append(self._append(first, frames, 0))
+        rows = self._newest_keys % self.size
         _write(self.action, rows, step.action)
         for name, column in self.extras.items():
             column[rows] = extras[name]
         self.reward[rows] = step.reward
         self.terminated[rows] = step.terminated
         self.is_step[rows] = True
-        dropped.append(
-            self._append(self._envs, step.next_observation, self.age[rows] + 1)
-        )
+        dropped.append(self._append(_ALL, step.next_observation, self.age[rows] + 1))
         self.needs_first = step.terminated | step.truncated
         return rows, dropped
 
@@ -116,37 +121,41 @@ class Storage:
     def state(self) -> dict[str, Any]:
         """Returns all that is not in `columns`."""
         return {
-            "counts": self.counts.copy(),
+            "counts": self.counts,
             "is_step": np.packbits(self.is_step[: self.filled]),
             "needs_first": self.needs_first,
         }
 
     def restore(self, state: dict[str, Any]) -> None:
-        self.counts[:] = state["counts"]
+        self._newest_keys = (state["counts"] - 1) * self.num_envs + self._envs
         self.is_step[:] = False
         self.is_step[: self.filled] = np.unpackbits(state["is_step"], count=self.filled)
         self.needs_first = state["needs_first"]
 
     def newest_keys(self) -> np.ndarray:
         """Returns the key of each environment's last row."""
-        return (self.counts - 1) * self.num_envs + self._envs
+        return self._newest_keys.copy()
 
     def _append(
-        self, envs: np.ndarray, observation: specs.Nest, age: Any
+        self, envs: np.ndarray | slice, observation: specs.Nest, age: Any
     ) -> np.ndarray:
         """Writes observations over the oldest rows, and returns the rows that this spoils."""
-        keys = self.counts[envs] * self.num_envs + envs
-        # The overwritten row itself, and those after it whose stacks reached back to it.
-        nearby = self.rows(keys[:, None] + self._following)
-        spoiled = nearby[self.age[nearby] >= self._distances]
-        rows = nearby[:, 0]
+        keys = self._newest_keys[envs] + self.num_envs
+        self._newest_keys[envs] = keys
+        spoiled = rows = keys % self.size
+        if len(self._following) > 1:
+            # Also those after the overwritten row whose stacks reached back to it.
+            nearby = (keys[:, None] + self._following) % self.size
+            spoiled = nearby[self.age[nearby] >= self._distances]
         self.is_step[spoiled] = False
         _write(self.observation, rows, observation)
         self.age[rows] = age
-        self.counts[envs] += 1
         return spoiled
 
 
 def _write(columns: specs.Nest, rows: np.ndarray, values: specs.Nest) -> None:
+    if isinstance(columns, np.ndarray) and isinstance(values, np.ndarray):
+        columns[rows] = values
+        return
     for column, value in zip(specs.leaves(columns), specs.leaves(values), strict=True):
         column[rows] = value

@@ -11,7 +11,7 @@ import tfagents_lite
 LAYERS = [
     "errors",
     "games presets startup",
-    "archive csv_logs schedules specs",
+    "archive csv_logs schedules specs uploads",
     "envs replay",
     "demonstrations reports sweeps",
     "devices",

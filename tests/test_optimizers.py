@@ -96,3 +96,12 @@ def test_a_regulariser_is_added_once_to_a_loss_of_any_shape(inside_the_tape):
     if not inside_the_tape:
         norm = optimizer.minimize(tape, loss, 0.0)
     assert norm == 3 + 2
+
+
+def test_torchs_rmsprop_starts_at_zero_and_adds_epsilon_after_the_root():
+    value, _ = descend(
+        lambda **k: CenteredRMSprop(epsilon=0.01, form="torch", **k), [2.0]
+    )
+    assert value == pytest.approx(
+        -0.1 * 2 / (np.sqrt(0.05 * 4 - 0.1**2) + 0.01), rel=1e-5
+    )

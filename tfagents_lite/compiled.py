@@ -1,19 +1,20 @@
 """Turns a function of tensors into one traced call that takes and returns NumPy arrays."""
 
 import functools
+import itertools
 from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
 import optree
 import tensorflow as tf
-from tensorflow.python.eager import context
+from tensorflow.python import pywrap_tfe
+from tensorflow.python.eager import context, core
 
-from tfagents_lite import devices
+from tfagents_lite import devices, uploads
 
 _EagerTensor = tf.__internal__.EagerTensor
-_LARGE_BYTES = 1 << 16
-_ALIGNMENT = 64  # TensorFlow's kernels count on it.
+_NUMPY = (np.ndarray, np.generic)
 
 Copies = Iterable[tuple[tf.Variable, tf.Variable]]
 """Variables, each with the one to use in its place."""
@@ -99,7 +100,11 @@ class Trace:
             self._packed, jit_compile=jit_compile, autograph=False
         )
         self.concrete = self.graph_function.get_concrete_function(*tensors)
-        self._name = self.concrete.name
+        self._name = self.concrete.name.decode()
+        self._context = context.context()
+        # These are for TensorFlow's own graph optimiser, and are parsed at every call.
+        options = {} if jit_compile else self._context.function_call_options.as_attrs()
+        self._options = tuple(itertools.chain(*options.items())) or None
 
     def use_copies(self, copies: Copies) -> None:
         """A graph takes its variables' handles as inputs, so it needs no new trace."""
@@ -113,8 +118,18 @@ class Trace:
         """Returns the packed results, once the device has made them."""
         if self.concrete is None:
             return self._packed(*tensors).numpy()
-        call = context.context().call_function
-        return call(self._name, tensors + self._captured, 1)[0].numpy()
+        try:
+            (packed,) = pywrap_tfe.TFE_Py_Execute(
+                self._context._handle,
+                self._context.device_name,
+                self._name,
+                tensors + self._captured,
+                self._options,
+                1,
+            )
+        except core._NotOkStatusException as status:
+            raise core._status_to_exception(status) from None
+        return packed.numpy()
 
     def unpack(self, values: np.ndarray) -> Any:
         return self._results.unflatten(
@@ -140,17 +155,16 @@ class Trace:
 
 
 def _as_tensor(array: Any) -> tf.Tensor:
-    """As `tf.constant`, which costs a copy, and more than the copy for a small array."""
-    if type(array) is not np.ndarray:
+    """As `tf.constant`, which always copies, and whose checks cost more than a small call."""
+    if not isinstance(array, _NUMPY):
         return tf.constant(array)
-    if array.nbytes >= _LARGE_BYTES and array.ctypes.data % _ALIGNMENT == 0:
-        if array.flags.carray:
-            return tf.experimental.dlpack.from_dlpack(array.__dlpack__())
+    if isinstance(array, np.ndarray) and uploads.needs_no_copy(array):
+        return tf.experimental.dlpack.from_dlpack(array.__dlpack__())
     return _EagerTensor(array, "", None)
 
 
 def _shape_and_dtype(array: Any) -> Any:
-    if isinstance(array, np.ndarray | np.generic):
+    if isinstance(array, _NUMPY):
         return array.shape, array.dtype
     tensor = tf.constant(array)
     return tuple(tensor.shape), tensor.dtype.name

@@ -1,6 +1,11 @@
-"""Which device TensorFlow computes on."""
+"""Which device TensorFlow computes on, and what a graph must do differently there."""
 
 import tensorflow as tf
+
+from tfagents_lite import specs
+
+# Without XLA, a GPU has no kernel that gathers these.
+_NO_GPU_GATHER = (tf.uint8, tf.int8, tf.uint16, tf.int16, tf.uint32, tf.uint64)
 
 
 def has_gpu() -> bool:
@@ -12,3 +17,25 @@ def name() -> str:
         return "CPU"
     gpu = tf.config.get_visible_devices("GPU")[0]
     return f"GPU ({tf.config.experimental.get_device_details(gpu).get('device_name')})"
+
+
+def is_under_xla() -> bool:
+    """Returns whether XLA will compile the graph that is being traced."""
+    return tf.__internal__.get_enclosing_xla_context() is not None
+
+
+def gather_rows(nest: specs.Nest, rows: tf.Tensor) -> specs.Nest:
+    """As `tf.gather` on each tensor, but frames of bytes never leave a GPU."""
+
+    def gather(x: tf.Tensor) -> tf.Tensor:
+        if x.dtype not in _NO_GPU_GATHER or is_under_xla() or not has_gpu():
+            return tf.gather(x, rows)
+        row_shape = x.shape[1:]
+        per_word = 8 // x.dtype.size
+        if per_word == 1 or row_shape.num_elements() % per_word:
+            return tf.cast(tf.gather(tf.cast(x, tf.int64), rows), x.dtype)
+        words = tf.bitcast(tf.reshape(x, [x.shape[0], -1, per_word]), tf.int64)
+        picked = tf.bitcast(tf.gather(words, rows), x.dtype)
+        return tf.reshape(picked, [*rows.shape, *row_shape])
+
+    return specs.map_nest(gather, nest)

@@ -24,7 +24,7 @@ AGENTS = {
         {**REPLAY, "replay_scheme": "prioritized", "noisy": True},
     ),
     "sac": (agents.SACAgent, toys.Reach, {**REPLAY, "updates_per_period": 2}),
-    "td3": (agents.TD3Agent, toys.Reach, REPLAY),
+    "td3": (agents.TD3Agent, toys.Reach, {**REPLAY, "policy_delay": 1}),
     "ppo": (
         agents.PPOAgent,
         toys.Reach,

@@ -101,7 +101,7 @@ def test_td3_target_noise_is_drawn_for_each_row_and_scaled_to_the_bounds():
 
 
 def test_td3_moves_its_actor_and_targets_at_every_second_update():
-    agent, _ = quick(TD3Agent)
+    agent, envs = quick(TD3Agent, min_replay_history=0, learning_rate=0.1)
     watched = [
         agent.networks.actor,
         agent.networks.target_actor,
@@ -113,7 +113,7 @@ def test_td3_moves_its_actor_and_targets_at_every_second_update():
 
     for moved in (False, True, False):
         before = biases()
-        agent.learner.update(batch_of(2), tf.constant(0.1))
+        advance(agent, envs, 1)
         assert ((biases() != before) == moved).all()
 
 

@@ -7,7 +7,16 @@ import time
 import numpy as np
 import pytest
 import toys
-from support import QUICK_DQN, SMALL, StopAt, advance, assert_same_run, rows, values
+from support import (
+    QUICK_DQN,
+    SMALL,
+    StopAt,
+    advance,
+    assert_same_run,
+    rows,
+    slow_except,
+    values,
+)
 
 import tfagents_lite
 from tfagents_lite import UserError, agents, compiled, specs
@@ -74,7 +83,7 @@ def delay_at_random(monkeypatch):
     monkeypatch.setattr(compiled.Trace, "execute", delayed)
 
 
-@pytest.mark.parametrize("preset", RUNS)
+@pytest.mark.parametrize("preset", slow_except(["dqn_cartpole", "td3_pendulum"], RUNS))
 def test_neither_delays_nor_checkpoints_nor_a_resume_change_a_run(
     preset, tmp_path, monkeypatch
 ):
@@ -164,8 +173,10 @@ def test_it_learns_and_its_run_loads(tmp_path):
         "DQNAgent.epsilon_decay_period = 200",
         "DQNAgent.learning_rate = 0.01",
     ]
-    tfagents_lite.train(tmp_path, "dqn_cartpole", bindings, env=toys.Door, steps=400)
-    result = tfagents_lite.evaluate(tmp_path, episodes=100, env=toys.Door)
+    tfagents_lite.train(
+        tmp_path, "dqn_cartpole", bindings, env=toys.PixelDoor, steps=400
+    )
+    result = tfagents_lite.evaluate(tmp_path, episodes=100, env=toys.PixelDoor)
     assert result["mean_return"] > 0.9
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tfagents_lite import specs
+from tfagents_lite import specs, uploads
 
 
 class FrameStacker:
@@ -28,10 +28,11 @@ class FrameStacker:
         repeat_first = self._spec.fill_behavior == "first"
 
         def shifted(old: np.ndarray, new: np.ndarray) -> np.ndarray:
-            stack = np.empty_like(old)
+            stack = uploads.empty(old.shape, old.dtype)
             # One contiguous copy moves every frame down; the last slot is then rewritten.
             stack.reshape(-1)[:-1] = old.reshape(-1)[1:]
-            stack[first] = new[first][..., None] if repeat_first else 0
+            if np.count_nonzero(first):
+                stack[first] = new[first][..., None] if repeat_first else 0
             stack[..., -1] = new
             return stack
 

@@ -11,7 +11,7 @@ from typing import Any
 import gin
 import keras
 
-from tfagents_lite import errors, schedules, specs
+from tfagents_lite import errors, specs
 from tfagents_lite.agents.base import Agent
 from tfagents_lite.envs import eval_scope, factory
 from tfagents_lite.envs.batch import EnvBatch
@@ -246,7 +246,7 @@ class Runner(RunnerArguments):
         def due(period: int, last: int, at_end: bool = True) -> bool:
             if at_end and finished:
                 return last < step
-            return bool(schedules.multiples(period, last, step))
+            return period > 0 and step // period > last // period
 
         if due(self.log_period, done["log"]):
             self._reporter.note_metrics(

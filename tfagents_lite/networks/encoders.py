@@ -10,7 +10,7 @@ import gin
 import keras
 import tensorflow as tf
 
-from tfagents_lite import errors, specs
+from tfagents_lite import devices, errors, specs
 from tfagents_lite.networks import initializers, precision
 from tfagents_lite.networks.configurable import keep_signature
 from tfagents_lite.networks.initializers import DTYPE
@@ -325,7 +325,7 @@ def convolution(
 def _split_if_huge(images: tf.Tensor) -> list[tf.Tensor]:
     count, height, width, _ = images.shape
     most = max(_MOST_PIXELS // (height * width), 1)
-    if count is None or count <= most:
+    if count is None or count <= most or devices.has_gpu():
         return [images]
     return tf.split(images, [min(most, count - i) for i in range(0, count, most)])
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import keras
 import tensorflow as tf
 
-from tfagents_lite import errors
+from tfagents_lite import devices, errors
 
 _CPU_INFO = Path("/proc/cpuinfo")
 
@@ -31,9 +31,8 @@ class _Mixed(keras.DTypePolicy):
 
     @property
     def compute_dtype(self) -> str:
-        under_xla = tf.__internal__.get_enclosing_xla_context() is not None
-        on_cpu = not tf.config.get_visible_devices("GPU")
-        return "float32" if under_xla and on_cpu else "bfloat16"
+        is_unsafe = devices.is_under_xla() and not devices.has_gpu()
+        return "float32" if is_unsafe else "bfloat16"
 
 
 def choose(layer: keras.Layer, mixed_precision: bool) -> None:

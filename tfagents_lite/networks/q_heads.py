@@ -9,7 +9,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from tfagents_lite import errors
+from tfagents_lite import devices, errors
 from tfagents_lite.networks import initializers
 from tfagents_lite.networks.configurable import keep_signature
 from tfagents_lite.networks.encoders import DTYPE, Block
@@ -24,7 +24,10 @@ def _product(inputs: tf.Tensor, kernel: Any) -> tf.Tensor:
     another layout on the way forward and on the way back. Transposed, it does not.
     docs/performance.md has the gain.
     """
-    if 1 < (inputs.shape[0] or 1) <= 64 and math.prod(kernel.shape) > 1_000_000:
+    is_lopsided = (
+        1 < (inputs.shape[0] or 1) <= 64 and math.prod(kernel.shape) > 1_000_000
+    )
+    if is_lopsided and not devices.has_gpu():
         return tf.transpose(tf.matmul(kernel, tf.transpose(inputs), transpose_a=True))
     return tf.matmul(inputs, kernel)
 

@@ -1,4 +1,4 @@
-"""Tries a run's environment, networks and updates, in that order."""
+"""Tries a run's environment, networks, updates and device, in that order."""
 
 import contextlib
 import logging
@@ -8,7 +8,8 @@ import gymnasium as gym
 
 from tfagents_lite import devices
 from tfagents_lite.commands import needs
-from tfagents_lite.commands.check import advice, networks, probing, timing
+from tfagents_lite.commands.check import advice, agreement, networks, probing, timing
+from tfagents_lite.commands.check.calls import Calls
 from tfagents_lite.commands.check.findings import Findings
 from tfagents_lite.commands.log import show_messages
 from tfagents_lite.config import parsing, settings
@@ -49,7 +50,9 @@ def check(
             settings.check_all_used(given)
             runner.load_warm_start()
             warn(advice.about_run(runner, agent, probe))
-            estimate = timing.estimate(runner, agent, probe)
+            calls = Calls()
+            with calls.watched():
+                estimate = timing.estimate(runner, agent, probe, calls)
             warn(advice.about_estimate(estimate))
             memory, disk = needs.estimate(runner, agent)
             return Findings(
@@ -60,6 +63,7 @@ def check(
                 resume=advice.resume(agent, probe),
                 networks=networks.describe(agent),
                 device=devices.name(),
+                agreement=agreement.compare(agent, calls.arguments),
                 memory_bytes=memory,
                 disk_bytes=disk,
                 steps=runner.steps,

@@ -5,6 +5,7 @@ import dataclasses
 import gymnasium as gym
 
 from tfagents_lite import errors
+from tfagents_lite.commands.check.agreement import Agreement
 from tfagents_lite.commands.check.networks import Network
 from tfagents_lite.commands.check.probing import RandomPlay, Repeatability
 from tfagents_lite.commands.check.timing import Estimate
@@ -30,6 +31,7 @@ class Findings:
     resume: Repeatability
     networks: dict[str, Network]
     device: str
+    agreement: Agreement
     memory_bytes: int
     disk_bytes: int
     steps: int
@@ -44,6 +46,11 @@ class Findings:
     def seconds(self) -> float:
         return self.time.seconds
 
+    @property
+    def limited_by(self) -> str:
+        """'host' or 'device': whichever is busy for more of the time."""
+        return "device" if self.time.device_share > self.time.host_share else "host"
+
     def __str__(self) -> str:
         rows = [
             ("Agent", self.agent),
@@ -57,10 +64,15 @@ class Findings:
             rows.append(("Network", f"{name}: {_describe_network(network)}"))
         rows += [
             ("Device", self.device),
+            ("Accuracy", _describe_agreement(self.agreement)),
             ("Memory", f"about {errors.bytes_text(self.memory_bytes)}"),
             ("Disk", f"up to {errors.bytes_text(self.disk_bytes)}"),
             ("Time", _describe_time(self.time, self.steps)),
         ]
+        if self.time.updates_tried:
+            busy = f"the host is busy {self.time.host_share:.0%} of the time"
+            busy += f", and the device {self.time.device_share:.0%}"
+            rows.append(("Limit", f"the {self.limited_by}: {busy}"))
         lines = [f"{label:14}{text}" for label, text in rows]
         caveat = f", with {len(self.warnings)} warning(s)" if self.warnings else ""
         return "\n".join([*lines, "", f"The run can start{caveat}."])
@@ -86,6 +98,16 @@ def _describe_network(network: Network) -> str:
     if network.input_shape is None:
         return size
     return f"input {network.input_shape}, {size}"
+
+
+def _describe_agreement(agreement: Agreement) -> str:
+    parts = [
+        f"{name} not compared"
+        if found is None
+        else f"{name} differ by {found:.1g} ({allowed} is allowed)"
+        for name, found, allowed in zip(agreement.differences._fields, *agreement)
+    ]
+    return f"beside plain float32 on the CPU, {' and '.join(parts)}"
 
 
 def _describe_time(estimate: Estimate, steps: int) -> str:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from tfagents_lite import errors
 from tfagents_lite.agents.base import Agent, Mode
+from tfagents_lite.commands.check.calls import Calls
 from tfagents_lite.commands.check.probing import Probe
 from tfagents_lite.envs.batch import EnvBatch
 from tfagents_lite.experiment.runner import Runner
@@ -25,14 +26,22 @@ class Estimate(NamedTuple):
     learning: float
     evaluation: float
     updates_tried: bool
+    host_share: float  # Of the time of learning, as in `Calls.shares`.
+    device_share: float
 
     @property
     def seconds(self) -> float:
         return self.compiling + self.warmup + self.learning + self.evaluation
 
 
-def estimate(runner: Runner, agent: Agent, probe: Probe | None) -> Estimate:
-    """Cuts the agent's warm-up short and trains it, so it is of no use afterwards."""
+def estimate(
+    runner: Runner, agent: Agent, probe: Probe | None, calls: Calls
+) -> Estimate:
+    """Cuts the agent's warm-up short and trains it, so it is of no use afterwards.
+
+    Args:
+        calls: Which must be watching.
+    """
     trial = _Trial(agent, runner.envs)
     if runner.envs:
         runner.envs.reset(runner.seed)
@@ -44,9 +53,11 @@ def estimate(runner: Runner, agent: Agent, probe: Probe | None) -> Estimate:
         raise errors.UserError(f"{type(agent).__name__} never adds to self.steps.")
     samples: list[_Sample] = []
     if first.finished:
+        calls.restart_clock()
         deadline = time.perf_counter() + LEARNING_SECONDS
         while not samples or time.perf_counter() < deadline:
             samples.append(trial.run_periods(SAMPLE_SECONDS))
+    host_share, device_share = calls.shares()
     network_acting = trial.time_network_acting()
     per_step = statistics.median(
         sample.seconds_per_step(network_acting) for sample in samples or [first]
@@ -57,6 +68,8 @@ def estimate(runner: Runner, agent: Agent, probe: Probe | None) -> Estimate:
         learning=(runner.steps - warmup_steps) * per_step,
         evaluation=_count_evaluations(runner) * _time_evaluation(runner, agent, probe),
         updates_tried=first.finished,
+        host_share=host_share,
+        device_share=device_share,
     )
 
 
@@ -104,6 +117,9 @@ class _Trial:
             seconds = time.perf_counter() - start
             finished = agent.steps // period > before // period
             if (finished and seconds >= least_seconds) or seconds > patience:
+                if not least_seconds:  # Under `overlap`, the update has only begun.
+                    agent.wait()
+                    seconds = time.perf_counter() - start
                 steps = agent.steps - first_step
                 return _Sample(steps, seconds, self._acting_seconds, finished)
 

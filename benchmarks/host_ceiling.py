@@ -1,0 +1,73 @@
+"""Times the host's side of `rainbow_atari` on 16 environments, beside a SIMULATED device.
+
+Usage: python benchmarks/host_ceiling.py emulator
+       python benchmarks/host_ceiling.py MILLISECONDS [BINDING...]
+
+The first times ALE alone. In the second, the device computes nothing: it repeats each
+graph's first result, and sleeps that long for each update. All else is real.
+"""
+
+import sys
+import time
+
+import numpy as np
+from workloads import Stopwatch, Workload
+
+NUM_ENVS, WARM_UP, TIMED = 16, 1024, 8192
+UPDATE_PERIOD = 4
+
+
+def time_emulator():
+    from ale_py.vector_env import AtariVectorEnv
+
+    envs = AtariVectorEnv(
+        "pong",
+        NUM_ENVS,
+        stack_num=1,
+        repeat_action_probability=0.25,
+        noop_max=0,
+        use_fire_reset=False,
+    )
+    envs.reset(seed=0)
+    rng, watch = np.random.default_rng(0), Stopwatch()
+    watch.start(0)
+    for _ in range(TIMED // NUM_ENVS):
+        envs.step(rng.integers(6, size=NUM_ENVS))
+    watch.stop(TIMED)
+
+
+def time_host(milliseconds, *bindings):
+    import ours
+
+    from tfagents_lite import compiled
+
+    execute, results, delayed = compiled.Trace.execute, {}, 0
+
+    def simulated(trace, tensors):
+        nonlocal delayed
+        if trace not in results:
+            results[trace] = execute(trace, tensors)
+        if trace._function.__name__ == "_update_in_graph":
+            delayed += 1
+            if milliseconds:
+                time.sleep(milliseconds / 1000)
+        return results[trace]
+
+    compiled.Trace.execute = simulated
+    learning_starts = WARM_UP // 2
+    settings = (
+        f"Runner.num_envs = {NUM_ENVS}",
+        f"DQNAgent.min_replay_history = {learning_starts}",
+        "DQNAgent.epsilon_decay_period = 1",
+    )
+    ours.run(Workload("", WARM_UP, TIMED, "rainbow_atari", settings), *bindings)
+    due = (WARM_UP + TIMED - learning_starts) // UPDATE_PERIOD
+    if delayed != due:
+        sys.exit(f"The device delayed {delayed} updates, but {due} were due.")
+
+
+if __name__ == "__main__":
+    if sys.argv[1] == "emulator":
+        time_emulator()
+    else:
+        time_host(float(sys.argv[1]), *sys.argv[2:])

@@ -1,0 +1,208 @@
+"""Compares what the device computes with plain float32 on the CPU.
+
+Both sides run on copies of the variables, with the same fixed numbers for their noise.
+"""
+
+import contextlib
+import math
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, NamedTuple
+from unittest import mock
+
+import keras
+import numpy as np
+import tensorflow as tf
+from tensorflow.python.ops import gen_stateless_random_ops_v2 as random_ops
+
+from tfagents_lite import devices, errors, specs
+from tfagents_lite.agents.base import Agent, Mode
+from tfagents_lite.compiled import Compiled
+from tfagents_lite.envs.stacking import FrameStacker
+from tfagents_lite.networks.layer_optimizer import LayerOptimizer
+
+
+class Differences(NamedTuple):
+    """Each is the norm of a difference, over the norm of the CPU's values."""
+
+    outputs: float | None  # None if it was not compared.
+    gradients: float | None
+
+
+# docs/check.md has the measurements that these rest on.
+FLOAT32_TOLERANCES = Differences(outputs=0.01, gradients=0.1)
+MIXED_TOLERANCES = Differences(outputs=0.1, gradients=0.4)
+
+
+class Agreement(NamedTuple):
+    differences: Differences
+    tolerances: Differences
+
+
+def compare(agent: Agent, calls: Mapping[Compiled, tuple[Any, ...]]) -> Agreement:
+    """Refuses a device that is further from the CPU than the tolerances.
+
+    Args:
+        calls: Compiled functions that the agent has called, with their arguments.
+    """
+    agent.wait()
+    gradients = [
+        _compare_gradients(agent, compiled, arguments)
+        for compiled, arguments in calls.items()
+        if arguments and agent._xla_option.get(compiled) == "jit_compile"
+    ]
+    differences = Differences(_compare_outputs(agent), _worst(gradients))
+    tolerances = MIXED_TOLERANCES if _mixed_layers(agent) else FLOAT32_TOLERANCES
+    for name, found, allowed in zip(Differences._fields, differences, tolerances):
+        if found is not None and allowed is not None and not found <= allowed:
+            option = "jit_compile_actor" if name == "outputs" else "jit_compile"
+            raise errors.UserError(
+                f"As configured, the {devices.name()} gives {name} that differ by "
+                f"{found:.0%} from those of plain float32 on the CPU; {allowed:.0%} is "
+                f"allowed. The run would learn from wrong values. Try "
+                f"{type(agent).__name__}.{option} = False, and no mixed_precision."
+            )
+    return Agreement(differences, tolerances)
+
+
+def _compare_outputs(agent: Agent) -> float | None:
+    """Runs the policy on a batch of the size that training's actor has."""
+    count = agent.task.num_envs
+    rng = tf.random.Generator.from_seed(0)
+
+    def outputs(stack: specs.Nest) -> list[tf.Tensor]:
+        first = tf.ones(count, tf.bool)
+        memory = tf.zeros([count, agent.memory_size])
+        choice = agent.policy(stack, first, memory, rng, Mode.DETERMINISTIC)
+        return [x for x in specs.leaves(tuple(choice)) if x.dtype.is_floating]
+
+    stack = agent.actor.stacker.stack
+    if agent.offline:  # Its actor has seen nothing.
+        space = agent.spec.observation_space
+        space.seed(0)
+        frames = specs.batch(space, [space.sample() for _ in range(count)])
+        stack = FrameStacker(agent.spec, count).push(frames, np.ones(count, bool))
+    jit_compile = agent.actor.compiled.jit_compile
+    return _difference(agent, outputs, (stack,), jit_compile)
+
+
+def _compare_gradients(
+    agent: Agent, update: Compiled, arguments: tuple[Any, ...]
+) -> float | None:
+    """Runs the update, with optimisers that keep their last gradients and change nothing."""
+    kept: dict[int, tf.Variable] = {}  # One vector for each optimiser.
+
+    def keep(optimizer: LayerOptimizer, gradients: list[tf.Tensor], *_: Any) -> Any:
+        flat = [tf.reshape(tf.cast(g, tf.float32), [-1]) for g in gradients]
+        vector = tf.concat([tf.zeros(0), *flat], axis=0)
+        with tf.init_scope():
+            if id(optimizer) not in kept:
+                kept[id(optimizer)] = tf.Variable(tf.zeros(vector.shape))
+        kept[id(optimizer)].assign(vector)
+        return tf.norm(vector)
+
+    def gradients(*inputs: Any) -> list[tf.Tensor]:
+        update.function(*inputs)
+        return [variable.read_value() for variable in kept.values()]
+
+    with mock.patch.object(LayerOptimizer, "apply", keep):
+        return _difference(agent, gradients, arguments, update.jit_compile)
+
+
+def _difference(
+    agent: Agent,
+    function: Callable[..., list[tf.Tensor]],
+    arguments: tuple[Any, ...],
+    jit_compile: bool,
+) -> float | None:
+    """Returns the largest over the function's results, or None if it cannot compare them."""
+    with _fixed_noise():
+        configured = _run_on_copies(Compiled(function, jit_compile), arguments)
+        with plain_float32(agent):
+            plain = _run_on_copies(Compiled(function, False), arguments)
+    if configured is None or plain is None:
+        return None
+    return _worst([relative_difference(*pair) for pair in zip(configured, plain)])
+
+
+def relative_difference(values: np.ndarray, reference: np.ndarray) -> float | None:
+    if not reference.size:
+        return None
+    reference = reference.astype(np.float64)
+    rounding = 1e-6 * math.sqrt(reference.size)  # For values that are all near 0.
+    size = np.linalg.norm(reference) + rounding
+    return float(np.linalg.norm(values - reference) / size)
+
+
+def _worst(differences: list[float | None]) -> float | None:
+    known = [difference for difference in differences if difference is not None]
+    return float(np.max(known)) if known else None  # Unlike `max`, it keeps a NaN.
+
+
+def _run_on_copies(compiled: Compiled, arguments: tuple[Any, ...]) -> Any:
+    """Returns None if the graph still draws random numbers."""
+    trace, tensors = compiled.prepare(arguments)
+    graph = trace.concrete.graph.as_graph_def()
+    nodes = [*graph.node, *(n for f in graph.library.function for n in f.node_def)]
+    draws = ("Random", "Multinomial", "TruncatedNormal")
+    if any(word in n.op and "GetKey" not in n.op for n in nodes for word in draws):
+        return None
+    variables = trace.concrete.variables
+    trace.use_copies(
+        [(variable, tf.Variable(variable.numpy())) for variable in variables]
+    )
+    return trace(tensors)
+
+
+@contextlib.contextmanager
+def plain_float32(agent: Agent) -> Iterator[None]:
+    """What is traced and called in here runs on the CPU, in float32, with no XLA inside."""
+    with contextlib.ExitStack() as stack:
+        for layer in _mixed_layers(agent):
+            stack.callback(setattr, layer, "dtype_policy", layer.dtype_policy)
+            layer.dtype_policy = "float32"
+        # This inlines any `tf.function` that a layer calls.
+        stack.callback(
+            tf.config.run_functions_eagerly, tf.config.functions_run_eagerly()
+        )
+        tf.config.run_functions_eagerly(True)
+        stack.enter_context(mock.patch.object(devices, "has_gpu", lambda: False))
+        stack.enter_context(tf.device("CPU:0"))
+        yield
+
+
+def _mixed_layers(agent: Agent) -> list[keras.Layer]:
+    layers = [layer for part in agent.parts.values() for layer in part]
+    layers += agent.targets
+    for optimizer in agent._layer_optimizers:
+        layers += optimizer.layers
+    return [
+        sublayer
+        for layer in layers
+        for sublayer in layer._flatten_layers()
+        if sublayer.compute_dtype in ("bfloat16", "float16")
+    ]
+
+
+def _fixed_noise() -> contextlib.AbstractContextManager[Any]:
+    """Replaces the draws behind Keras and `tf.random.Generator`, which XLA makes otherwise."""
+    rng = np.random.default_rng(0)
+    uniform = rng.random(1009).astype(np.float32)
+    normal = rng.standard_normal(1009).astype(np.float32)
+
+    def repeat(table: np.ndarray, shape: Any, dtype: tf.DType) -> tf.Tensor:
+        places = tf.range(tf.reduce_prod(shape)) % len(table)
+        return tf.reshape(tf.cast(tf.gather(table, places), dtype), shape)
+
+    def floats(table: np.ndarray) -> Callable[..., tf.Tensor]:
+        return lambda shape, *_, dtype, **__: repeat(table, shape, dtype)
+
+    def integers(shape: Any, *_: Any, minval: Any, maxval: Any, **__: Any) -> tf.Tensor:
+        span = tf.cast(maxval - minval, tf.float32)
+        return minval + tf.cast(span * repeat(uniform, shape, tf.float32), minval.dtype)
+
+    return mock.patch.multiple(
+        random_ops,
+        stateless_random_uniform_v2=floats(uniform),
+        stateless_random_normal_v2=floats(normal),
+        stateless_random_uniform_int_v2=integers,
+    )
