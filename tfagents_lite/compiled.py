@@ -13,8 +13,10 @@ from tensorflow.python.eager import context, core
 
 from tfagents_lite import devices, uploads
 
-_EagerTensor = tf.__internal__.EagerTensor
 _NUMPY = (np.ndarray, np.generic)
+_DLPACK_DTYPES = frozenset(
+    map(np.dtype, "bool uint8 int32 int64 float32 float64".split())
+)
 
 Copies = Iterable[tuple[tf.Variable, tf.Variable]]
 """Variables, each with the one to use in its place."""
@@ -155,12 +157,10 @@ class Trace:
 
 
 def _as_tensor(array: Any) -> tf.Tensor:
-    """As `tf.constant`, which always copies, and whose checks cost more than a small call."""
-    if not isinstance(array, _NUMPY):
-        return tf.constant(array)
-    if isinstance(array, np.ndarray) and uploads.needs_no_copy(array):
-        return tf.experimental.dlpack.from_dlpack(array.__dlpack__())
-    return _EagerTensor(array, "", None)
+    """As `tf.constant`, which always copies, and whose checks cost more than a small network."""
+    if isinstance(array, _NUMPY) and array.size and array.dtype in _DLPACK_DTYPES:
+        return tf.experimental.dlpack.from_dlpack(uploads.prepared(array).__dlpack__())
+    return tf.constant(array)
 
 
 def _shape_and_dtype(array: Any) -> Any:

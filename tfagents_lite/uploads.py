@@ -1,6 +1,8 @@
 """Arrays that TensorFlow can read where they are, with no copy."""
 
+import ctypes
 import math
+from typing import Any
 
 import numpy as np
 
@@ -14,14 +16,22 @@ class _Memory(np.ndarray):
 def empty(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
     """As `np.empty`. Fill it once, and leave it unchanged after any compiled call."""
     memory = _Memory(math.prod(shape) * dtype.itemsize + _ALIGNMENT, np.uint8)
-    return np.ndarray(shape, dtype, memory, offset=-memory.ctypes.data % _ALIGNMENT)
+    return np.ndarray(shape, dtype, memory, -_address(memory) % _ALIGNMENT)
 
 
-def needs_no_copy(array: np.ndarray) -> bool:
-    """Returns whether it is from `empty`, or a part of such an array that is as good."""
-    owner = array
+def prepared(array: np.ndarray | np.generic) -> np.ndarray:
+    """Returns an array from `empty` as it is, and a copy of any other."""
+    owner: Any = array
     while isinstance(owner.base, np.ndarray):
         owner = owner.base
-    if type(owner) is not _Memory:
-        return False
-    return array.flags.carray and array.size > 0 and array.ctypes.data % _ALIGNMENT == 0
+    if type(owner) is _Memory and isinstance(array, np.ndarray):
+        if array.flags.carray and _address(array) % _ALIGNMENT == 0:
+            return array
+    copy = empty(array.shape, array.dtype)
+    copy[...] = array
+    return copy
+
+
+def _address(array: np.ndarray) -> int:
+    """Takes a fraction of the time of `array.ctypes.data`."""
+    return ctypes.addressof(ctypes.c_char.from_buffer(array.data))
