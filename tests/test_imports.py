@@ -10,7 +10,7 @@ import tfagents_lite
 
 LAYERS = [
     "errors",
-    "games presets startup",
+    "games presets ray_connection startup",
     "archive csv_logs schedules specs uploads",
     "envs replay",
     "demonstrations reports sweeps",

@@ -17,7 +17,7 @@ from support import TESTS
 from tensorflow.python.eager import context
 
 import tfagents_lite
-from tfagents_lite.sweeps import cluster
+from tfagents_lite import ray_connection
 
 # By package: each name, and what we use it for.
 USES = {
@@ -84,7 +84,9 @@ def test_a_package_whose_private_names_we_use_has_an_upper_bound(package):
 
 @pytest.mark.parametrize("name", [name for uses in USES.values() for name in uses])
 def test_the_private_name_is_still_there(name):
-    cluster.import_ray(loopback=True)  # Ray reads its settings when first imported.
+    ray_connection.import_ray(
+        loopback=True
+    )  # Ray reads its settings when first imported.
     assert pkgutil.resolve_name(name) is not None
 
 
@@ -119,7 +121,7 @@ def test_rmsprop_keeps_its_mean_squares_in_velocities():
 
 
 def test_ray_takes_a_memory_size_and_starts_its_api_server_where_we_stop_it():
-    ray = cluster.import_ray(loopback=True)
+    ray = ray_connection.import_ray(loopback=True)
     assert 'kwargs.pop("_memory"' in inspect.getsource(ray.init)
     node = pkgutil.resolve_name("ray._private.node:Node")
     source = inspect.getsource(node.start_api_server)

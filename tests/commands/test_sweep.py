@@ -12,9 +12,9 @@ import pytest
 from support import QUICK_DQN, assert_same_run, command, environment, flags, rows, run
 
 import tfagents_lite
+from tfagents_lite import ray_connection
 from tfagents_lite.commands import cli
 from tfagents_lite.experiment import checkpoints
-from tfagents_lite.sweeps import cluster
 
 BINDINGS = [*QUICK_DQN, "Runner.checkpoint_period = 200", "Runner.log_period = 200"]
 
@@ -110,7 +110,7 @@ def test_a_stopped_sweep_and_a_lost_node_change_no_run(tmp_path):
         enable_token_auth=False
     )
     quick = {"health_check_period_ms": 500, "health_check_initial_delay_ms": 0}
-    with contextlib.ExitStack() as stack, cluster.without_api_server():
+    with contextlib.ExitStack() as stack, ray_connection.without_api_server():
         stack.callback(nodes.shutdown)
         nodes.add_node(memory=2**31, include_dashboard=False, _system_config=quick)
         doomed = nodes.add_node(memory=2**31)

@@ -15,7 +15,7 @@ import tensorflow as tf
 from support import QUICK_DQN, assert_same_run, command, environment, flags, rows, run
 
 import tfagents_lite
-from tfagents_lite import errors
+from tfagents_lite import errors, ray_connection
 from tfagents_lite.commands import cli
 from tfagents_lite.commands.tune import tune
 from tfagents_lite.experiment import checkpoints
@@ -49,7 +49,7 @@ def without_ray():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(tf.config, "set_visible_devices", lambda *_: None)
         patch.setattr(sys, "path", sys.path[:])
-        patch.setattr(cluster, "import_ray", lambda **_: None)
+        patch.setattr(ray_connection, "import_ray", lambda **_: None)
         patch.setattr(
             cluster, "open_pool", lambda *_: contextlib.nullcontext(InProcess())
         )

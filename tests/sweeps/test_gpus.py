@@ -106,7 +106,7 @@ def test_a_gpu_is_asked_for_if_tensorflow_finds_it(a_job, monkeypatch):
 def test_uv_run_starts_a_sweep_like_any_other(monkeypatch):
     monkeypatch.delenv("RAY_ENABLE_UV_RUN_RUNTIME_ENV", raising=False)
     code = (
-        "from tfagents_lite.sweeps import cluster; ray = cluster.import_ray(True); "
+        "from tfagents_lite.sweeps import cluster; ray = cluster.ray_connection.import_ray(True); "
         "print(ray._private.ray_constants.RAY_ENABLE_UV_RUN_RUNTIME_ENV)"
     )
     assert run([sys.executable, "-c", code]).stdout == "False\n"

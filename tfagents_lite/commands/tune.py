@@ -7,7 +7,7 @@ from pathlib import Path
 
 import tensorflow as tf
 
-from tfagents_lite import errors
+from tfagents_lite import errors, ray_connection
 from tfagents_lite.commands import needs, sweep
 from tfagents_lite.commands.log import show_messages
 from tfagents_lite.config import parsing, settings
@@ -55,7 +55,7 @@ def tune(
     root = Path(base_dir).expanduser().absolute()
     study.check_folder(root)
     optimizer.import_optuna()
-    cluster.import_ray(loopback=ray_address is None, extra="tune")
+    ray_connection.import_ray(loopback=ray_address is None, extra="tune")
 
     @contextlib.contextmanager
     def configure(values: space.Values) -> Iterator[set[parsing.Key]]:

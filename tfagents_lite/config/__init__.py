@@ -1,1 +1,1 @@
-"""Gin, kept at arm's length. Only this package and `envs.workers` touch its private state."""
+"""Gin, kept at arm's length. Only this package and `envs.packaging` touch its private state."""

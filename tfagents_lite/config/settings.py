@@ -28,6 +28,7 @@ _FIXED_ON_RUNNER = (
 _ADJUSTABLE = (
     "LinearSchedule.",
     "make_env.num_workers",
+    "make_env.ray_address",
     "MLflow.",
     "PrioritizedSampler.importance_exponent",
     "WandB.",

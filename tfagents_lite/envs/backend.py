@@ -63,6 +63,26 @@ def fresh_log(episode: int) -> dict[str, Any]:
     return {"episode": episode, "actions": []}
 
 
+def make_log(space: gym.Space, episode: int, actions: list[Any]) -> dict[str, Any]:
+    """Returns what `Backend.reset` needs to put an episode back."""
+    log = fresh_log(episode)
+    if len(actions) > MAX_REPLAYED_STEPS:
+        log["actions"] = None
+    elif actions:
+        log["actions"] = specs.leaves(specs.batch(space, actions))
+    return log
+
+
+def actions_of(space: gym.Space, log: dict[str, Any]) -> list[Any]:
+    if not log["actions"]:
+        return []
+    return specs.unbatch(specs.from_leaves(specs.nest_of(space), log["actions"]))
+
+
+class EpisodesLost(errors.UserError):
+    """A worker was lost in a step, and its episodes could not be put back."""
+
+
 class SerialBackend:
     """Steps environments one after another. `indices` are their places in the batch.
 
@@ -126,13 +146,10 @@ class SerialBackend:
         )
 
     def logs(self) -> list[dict[str, Any]]:
-        logs = [fresh_log(episode) for episode in self._episodes]
-        for log, actions in zip(logs, self._actions):
-            if len(actions) > MAX_REPLAYED_STEPS:
-                log["actions"] = None
-            elif actions:
-                log["actions"] = specs.leaves(specs.batch(self.action_space, actions))
-        return logs
+        return [
+            make_log(self.action_space, episode, actions)
+            for episode, actions in zip(self._episodes, self._actions)
+        ]
 
     def close(self) -> None:
         self._open.discard(self)
@@ -196,12 +213,8 @@ class SerialBackend:
 
     def _replay(self, i: int, log: dict[str, Any]) -> tuple[Any, bool]:
         observation = self._start(i, log["episode"])
-        if log["actions"]:
-            actions = specs.from_leaves(
-                specs.nest_of(self.action_space), log["actions"]
-            )
-            for action in specs.unbatch(actions):
-                observation, _, terminated, truncated, _ = self._step(i, action)
-                if terminated or truncated:
-                    return observation, False
+        for action in actions_of(self.action_space, log):
+            observation, _, terminated, truncated, _ = self._step(i, action)
+            if terminated or truncated:
+                return observation, False
         return observation, log["actions"] is not None

@@ -1,13 +1,16 @@
 """Gives every backend one meaning of a step, and keeps the score of whole games."""
 
+import logging
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from tfagents_lite import errors, specs
-from tfagents_lite.envs.backend import Backend, Seeds, fresh_log
+from tfagents_lite.envs.backend import Backend, EpisodesLost, Seeds, fresh_log
 from tfagents_lite.envs.masks import ActionMask
 from tfagents_lite.envs.results import BadResult
+
+_log = logging.getLogger(__name__)
 
 
 class Game(NamedTuple):
@@ -53,13 +56,10 @@ class EnvBatch:
     def reset(self, seed: int, evaluation: bool = False) -> None:
         self._seeds = Seeds(seed, evaluation)
         self._steps = 0
-        self._start([fresh_log(0) for _ in range(self.num_envs)])
-        self._check_mask()
-        self.first = np.ones(self.num_envs, bool)
-        self._scores = np.zeros(self.num_envs)
-        self._lengths = np.zeros(self.num_envs, np.int64)
+        self._start_games([0] * self.num_envs)
 
     def step(self, action: specs.Nest) -> specs.Step:
+        """After `EpisodesLost`, no step was made, and all are at the start of a new game."""
         if self._steps < 0:
             raise errors.UserError("Call reset(seed) before the first step.")
         self._steps += self.num_envs
@@ -67,6 +67,11 @@ class EnvBatch:
             outcome = self.outcome = self.backend.step(action)
         except BadResult as error:
             raise self._refusal(error) from error.__cause__
+        except EpisodesLost as error:
+            _log.warning("%s All open episodes are closed as truncated.", error)
+            self._steps -= self.num_envs
+            self._start_games([log["episode"] + 1 for log in self.backend.logs()])
+            raise
         terminated = outcome.terminated
         truncated = outcome.truncated & ~terminated
         over = terminated | truncated
@@ -131,6 +136,13 @@ class EnvBatch:
 
     def close(self) -> None:
         self.backend.close()
+
+    def _start_games(self, episodes: list[int]) -> None:
+        self._start([fresh_log(episode) for episode in episodes])
+        self._check_mask()
+        self.first = np.ones(self.num_envs, bool)
+        self._scores = np.zeros(self.num_envs)
+        self._lengths = np.zeros(self.num_envs, np.int64)
 
     def _start(self, logs: list[dict[str, Any]]) -> np.ndarray:
         """Returns which logs were played to their end."""

@@ -14,6 +14,7 @@ from tfagents_lite import errors, specs
 from tfagents_lite.envs import atari
 from tfagents_lite.envs.backend import Backend, SerialBackend
 from tfagents_lite.envs.batch import EnvBatch
+from tfagents_lite.envs.ray_workers import RayBackend
 from tfagents_lite.envs.workers import WorkerBackend
 
 Wrapper = Callable[[gym.Env], gym.Env]
@@ -48,6 +49,7 @@ def make_env(
     clip_rewards: bool = False,
     terminal_on_life_loss: bool = False,
     num_workers: int = 0,
+    ray_address: str | None = None,
     step_cap: int | None = None,
     render_mode: str | None = None,
     in_process: bool = False,
@@ -69,6 +71,8 @@ def make_env(
         terminal_on_life_loss: Whether a drop in `info['lives']` ends the learner's
             episode. The game and its score go on.
         num_workers: Processes to share the copies out over; 0 steps them in this one.
+        ray_address: Makes the workers Ray actors, on the cluster at 'host:port', on the
+            one that this machine belongs to ('auto'), or on a Ray of its own ('local').
         step_cap: A further time limit, which never lengthens an episode.
         render_mode: Gymnasium's.
         in_process: Overrides `num_workers` and ALE's vector environment.
@@ -81,6 +85,14 @@ def make_env(
     if max_episode_steps is not None:
         errors.check_integers(1, max_episode_steps=max_episode_steps)
         max_episode_steps = int(max_episode_steps)  # Gymnasium refuses NumPy's.
+    if ray_address is not None and not (isinstance(ray_address, str) and ray_address):
+        raise errors.UserError(
+            f"make_env.ray_address must be 'host:port', 'auto' or 'local', not {ray_address!r}."
+        )
+    if ray_address and not num_workers:
+        raise errors.UserError(
+            "make_env.ray_address needs make_env.num_workers, the number of Ray actors."
+        )
     if not isinstance(kwargs, dict | None):
         raise errors.UserError(f"make_env.kwargs must be a dict, not {kwargs!r}.")
     if not isinstance(wrappers, list | tuple) or not all(map(callable, wrappers)):
@@ -118,10 +130,14 @@ def make_env(
         factory = functools.partial(
             _make_one, env, kwargs, protocol, max_episode_steps, wrappers, step_cap
         )
-        if num_workers and not (in_process or render_mode):
-            backend = WorkerBackend(factory, num_envs, num_workers)
-        else:
+        if not num_workers or in_process or render_mode:
             backend = SerialBackend(factory, range(num_envs))
+        elif ray_address:
+            if isinstance(env, str) and ":" not in env:
+                factory = functools.partial(_register_and_make, _look_up(env), factory)
+            backend = RayBackend(factory, num_envs, num_workers, ray_address)
+        else:
+            backend = WorkerBackend(factory, num_envs, num_workers)
     try:
         spec = specs.EnvSpec(
             backend.observation_space,
@@ -135,6 +151,14 @@ def make_env(
     except errors.UserError:
         backend.close()
         raise
+
+
+def _register_and_make(
+    spec: gym.envs.registration.EnvSpec, factory: Callable[[], gym.Env]
+) -> gym.Env:
+    """A Ray actor does not run the program's main module, which may have registered the id."""
+    gym.registry.setdefault(spec.id, spec)
+    return factory()
 
 
 def _make_one(

@@ -1,36 +1,27 @@
 """Steps environments in worker processes."""
 
 import contextlib
-import importlib
-import io
 import logging
 import multiprocessing
-import pickle
 import signal
 import subprocess
 import sys
 import time
-import traceback
 from collections.abc import Callable
 from multiprocessing.connection import Connection
 from typing import Any
 
-import cloudpickle
-import gin
 import gymnasium as gym
-import numpy as np
 
-from tfagents_lite import errors, specs
+from tfagents_lite import errors
 from tfagents_lite.envs import reaper
-from tfagents_lite.envs.backend import Outcome, Seeds, SerialBackend
+from tfagents_lite.envs.packaging import FactoryPackage, Failure
+from tfagents_lite.envs.shared_out import SharedOutBackend
 
 _log = logging.getLogger(__name__)
 
-_PATIENCE_SECONDS = 5  # Before the first notice of a wait. It doubles with each notice.
-_STARTUP_SECONDS = 30  # More for a reset, which may wait for the workers' imports.
 
-
-class WorkerBackend:
+class WorkerBackend(SharedOutBackend):
     """Shares the environments out over processes that each run a `SerialBackend`."""
 
     def __init__(
@@ -40,11 +31,10 @@ class WorkerBackend:
         with factory() as probe:
             self.observation_space = probe.observation_space
             self.action_space = probe.action_space
-        self._shares = np.array_split(np.arange(num_envs), min(num_workers, num_envs))
+        super().__init__(num_envs, num_workers)
         self._pipes = []
         self._processes = []
-        self._patience = _PATIENCE_SECONDS
-        package = _FactoryPackage(factory)
+        package = FactoryPackage(factory)
         context = multiprocessing.get_context("spawn")  # Forking TensorFlow can hang.
         for share in self._shares:
             ours, theirs = context.Pipe()
@@ -62,18 +52,6 @@ class WorkerBackend:
             stdin=subprocess.PIPE,
             start_new_session=True,  # Out of reach of the signals that stop a run.
         )
-
-    def reset(
-        self, seeds: Seeds, logs: list[dict[str, Any]]
-    ) -> tuple[specs.Nest, np.ndarray, np.ndarray]:
-        arguments = [(seeds, [logs[i] for i in share]) for share in self._shares]
-        return _concatenate(self._call("reset", arguments))
-
-    def step(self, action: specs.Nest) -> Outcome:
-        arguments = [(specs.take(action, share),) for share in self._shares]
-        outcomes = self._call("step", arguments)
-        joined = _concatenate([outcome._replace(infos=[]) for outcome in outcomes])
-        return joined._replace(infos=[i for outcome in outcomes for i in outcome.infos])
 
     def logs(self) -> list[dict[str, Any]]:
         shares = self._call("logs", [() for _ in self._shares])
@@ -100,7 +78,6 @@ class WorkerBackend:
 
     def _wait(self, worker: int, method: str) -> None:
         """Returns once `worker` has answered, and says so if that takes long."""
-        allowance = _STARTUP_SECONDS if method == "reset" else 0
         seconds = 0
         try:
             while not self._pipes[worker].poll(1):
@@ -108,14 +85,7 @@ class WorkerBackend:
                 if not self._processes[worker].is_alive():
                     raise EOFError
                 seconds += 1
-                if seconds >= self._patience + allowance:
-                    self._patience *= 2
-                    _log.warning(
-                        "Waiting for environments %s: `%s` has not returned in %d seconds.",
-                        self._busy_envs(worker),
-                        method,
-                        seconds,
-                    )
+                self._note_wait(self._busy_envs(worker), method, seconds)
         except (KeyboardInterrupt, SystemExit):
             _log.warning(
                 "Stopped waiting for environments %s.", self._busy_envs(worker)
@@ -137,7 +107,7 @@ class WorkerBackend:
         process = self._processes[worker]
         try:
             self._wait(worker, method)
-            result, failure = self._pipes[worker].recv()
+            result = self._pipes[worker].recv()
         except (EOFError, ConnectionError):
             process.join(timeout=5)
             raise errors.UserError(
@@ -145,85 +115,23 @@ class WorkerBackend:
                 f"exit code {process.exitcode}. Runner.debug = True runs them in this "
                 "process."
             ) from None
-        if failure:
-            raise result from RuntimeError(
-                f"In environment worker {worker}:\n{failure}"
-            )
+        if isinstance(result, Failure):
+            result.raise_again(worker)
         return result
 
 
-def _concatenate(nests: list[specs.Nest]) -> specs.Nest:
-    return specs.map_nest(lambda *parts: np.concatenate(parts), *nests)
-
-
-class _FactoryPackage:
-    """Carries an environment factory to a worker, with the gin bindings it may need.
-
-    Gin's wrappers cannot be pickled, so they travel by name.
-    """
-
-    def __init__(self, factory: Callable[[], gym.Env]) -> None:
-        references = {
-            id(reference.scoped_configurable_fn): reference
-            for reference in gin.config.iterate_references(gin.config._CONFIG)
-        }
-        modules: list[str] = []
-
-        class Pickler(cloudpickle.Pickler):
-            def persistent_id(self, value: Any) -> str | None:
-                if reference := references.get(id(value)):
-                    modules.append(reference.configurable.wrapped.__module__)
-                    return reference.scoped_selector
-                return None
-
-        buffer = io.BytesIO()
-        Pickler(buffer).dump(factory)
-        self._factory = buffer.getvalue()
-        self._modules = modules
-        self._config = gin.config_str()
-        self.scope = gin.current_scope()
-        imported = {statement.module for statement in gin.config._IMPORTS}
-        self._from_imports = {
-            (reference.configurable.module, reference.configurable.name)
-            for reference in references.values()
-            if reference.configurable.module in imported
-        }
-
-    def open(self) -> Callable[[], gym.Env]:
-        class Unpickler(pickle.Unpickler):
-            def persistent_load(self, selector: str) -> Any:
-                return gin.config.parse_value(f"@{selector}").scoped_configurable_fn
-
-        for module in self._modules:
-            importlib.import_module(module)
-        for module, name in self._from_imports:
-            imported = importlib.import_module(module)
-            if f"{module}.{name}" not in gin.config._REGISTRY:  # It has no decorator.
-                gin.external_configurable(getattr(imported, name), name, module)
-        gin.parse_config(self._config, skip_unknown=True)
-        return Unpickler(io.BytesIO(self._factory)).load()
-
-
-def _serve(pipe: Connection, package: _FactoryPackage, indices: list[int]) -> None:
+def _serve(pipe: Connection, package: FactoryPackage, indices: list[int]) -> None:
     # These reach the whole process group, and the trainer needs us while it saves.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
     try:
-        factory = package.open()
-        with gin.config_scope(package.scope):
-            backend = SerialBackend(factory, indices)
-        with contextlib.closing(backend):
+        with contextlib.closing(package.make_backend(indices)) as backend:
             while request := _next_request(pipe):
                 method, arguments = request
-                pipe.send((getattr(backend, method)(*arguments), None))
+                pipe.send(getattr(backend, method)(*arguments))
     except Exception as error:
-        failure = traceback.format_exc()
-        try:
-            error = pickle.loads(pickle.dumps(error))
-        except Exception:  # Not every exception survives pickling.
-            error = RuntimeError(f"{type(error).__name__}: {error}")
         with contextlib.suppress(ConnectionError):
-            pipe.send((error, failure))
+            pipe.send(Failure.of(error))
 
 
 def _next_request(pipe: Connection) -> Any:

@@ -65,7 +65,8 @@ class BestWeights:
         self._environment = {
             name: value
             for name, value in settings.items()
-            if name.startswith(eval_scope.PREFIX) and not name.endswith(".num_workers")
+            if name.startswith(eval_scope.PREFIX)
+            and not name.endswith((".num_workers", ".ray_address"))
         }
         self._holder = self._read()
         self._has_warned = False

@@ -12,6 +12,7 @@ from tfagents_lite import errors, specs
 from tfagents_lite.agents.actor import Actor, Mode
 from tfagents_lite.agents.base import Agent
 from tfagents_lite.envs import eval_scope, infos
+from tfagents_lite.envs.backend import EpisodesLost
 from tfagents_lite.envs.batch import EnvBatch, Game
 
 _log = logging.getLogger(__name__)
@@ -50,7 +51,10 @@ def play(
     actor.seed([seed, 2])
     owed = np.bincount(np.arange(episodes) % envs.num_envs, minlength=envs.num_envs)
     while owed.any():
-        step = envs.step(actor.act(envs.observation, envs.first))
+        try:
+            step = envs.step(actor.act(envs.observation, envs.first))
+        except EpisodesLost:  # Other games take their places.
+            continue
         actor.reward = step.reward
         games = [game for game in envs.finished if owed[game.env]]
         for game in games:

@@ -14,6 +14,7 @@ import keras
 from tfagents_lite import errors, specs
 from tfagents_lite.agents.base import Agent
 from tfagents_lite.envs import eval_scope, factory
+from tfagents_lite.envs.backend import EpisodesLost
 from tfagents_lite.envs.batch import EnvBatch
 from tfagents_lite.experiment import (
     best,
@@ -228,7 +229,12 @@ class Runner(RunnerArguments):
     def _step(self) -> None:
         agent = self._agent
         if self.envs:
-            step = self.envs.step(agent.act(self.envs.observation, self.envs.first))
+            action = agent.act(self.envs.observation, self.envs.first)
+            try:
+                step = self.envs.step(action)
+            except EpisodesLost:
+                agent.truncate(self.envs.first)
+                return
             agent.observe(step)
             self._reporter.note_step(agent.steps, self.envs)
         else:

@@ -19,7 +19,7 @@ IMPORTS = "imports"
 # These leave a run's episodes as they are, or are shown in columns of their own.
 _BOOKKEEPING = re.compile(
     r"Runner\.(steps|seed|debug|callbacks|info_keys|save_replay|best_by|eval_\w+|\w+_period)"
-    r"|make_env\.(env|num_workers)"
+    r"|make_env\.(env|num_workers|ray_address)"
     r"|(.*/)?(MLflow|WandB)\.\w+"
     r"|.*\.jit_compile\w*"
 )

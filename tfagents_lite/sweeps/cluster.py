@@ -7,63 +7,24 @@ import signal
 import sys
 from collections.abc import Iterator, Sequence
 from typing import Any
-from unittest import mock
 
-import psutil
-
-from tfagents_lite import errors
+from tfagents_lite import errors, ray_connection
 from tfagents_lite.sweeps import job as jobs
 from tfagents_lite.sweeps.gpus import tensorflow_finds_one
 from tfagents_lite.sweeps.progress import Progress
 
 _log = logging.getLogger(__name__)
 
-_OBJECT_STORE_BYTES = 80 << 20  # Near Ray's least: tasks return only a line of text.
 _SAVE_SECONDS = 120
-
-
-def import_ray(loopback: bool, extra: str = "ray") -> Any:
-    os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
-    # Under `uv run`, Ray would upload the working folder and build new environments.
-    os.environ.setdefault("RAY_ENABLE_UV_RUN_RUNTIME_ENV", "0")
-    if loopback:  # Despite its name, Ray reads this on every system.
-        os.environ.setdefault("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")
-    return errors.import_extra("ray", extra)
-
-
-def without_api_server() -> contextlib.AbstractContextManager[Any]:
-    """Keeps a new head node from starting the process behind its dashboard.
-
-    Even with the dashboard and usage statistics off, that process queries the clouds'
-    metadata addresses, and Ray has no setting to stop it.
-    """
-    return mock.patch("ray._private.services.start_api_server", return_value=("", None))
 
 
 @contextlib.contextmanager
 def connected(address: str | None) -> Iterator[Any]:
-    ray = import_ray(loopback=address is None)
-    options: dict[str, Any] = {"logging_level": logging.ERROR, "log_to_driver": False}
-    if address is None:
-        options |= {
-            "include_dashboard": False,
-            "object_store_memory": _OBJECT_STORE_BYTES,
-            "_memory": psutil.virtual_memory().available,
-        }
-    try:
-        with without_api_server():
-            ray.init(address or "local", **options)
-    except (ConnectionError, ValueError) as error:
-        raise errors.UserError(
-            f"Cannot use Ray at {address or 'this machine'}: {error}"
-        ) from error
-    # Ray's handler of SIGTERM would not save, and a background job starts deaf to SIGINT.
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, signal.default_int_handler)
-    try:
+    with ray_connection.connected(address or ray_connection.LOCAL) as ray:
+        # SIGTERM is to save too, and a background job starts deaf to SIGINT.
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, signal.default_int_handler)
         yield ray
-    finally:
-        ray.shutdown()
 
 
 class Pool:
