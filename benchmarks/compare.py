@@ -1,6 +1,6 @@
 """Runs the peers and us in alternation, and prints the tables of docs/performance.md.
 
-Usage: python benchmarks/compare.py [ROW...] [--repeats=3] [--peers=.peers]
+Usage: python benchmarks/compare.py [ROW...] [--repeats=5] [--peers=.peers]
 
 It installs each peer from PyPI into an environment of its own, once. Every side uses a GPU
 if it finds one. Run nothing else meanwhile.
@@ -18,7 +18,7 @@ from pathlib import Path
 from absl import app, flags
 from workloads import WORKLOADS
 
-REPEATS = flags.DEFINE_integer("repeats", 3, "Runs of each side.", lower_bound=1)
+REPEATS = flags.DEFINE_integer("repeats", 5, "Runs of each side.", lower_bound=1)
 PEERS = flags.DEFINE_string("peers", ".peers", "Where the peers are installed.")
 GPU_PEERS = flags.DEFINE_bool(
     "cuda_peers", False, "Install JAX with CUDA, for Dopamine."
@@ -26,11 +26,24 @@ GPU_PEERS = flags.DEFINE_bool(
 
 HERE = Path(__file__).parent
 PACKAGES = {
-    "sb3": "torch==2.13.0 stable-baselines3 sb3-contrib cpprb ale-py box2d pygame-ce opencv-python-headless",
+    "sb3": "torch==2.13.0 stable-baselines3 sb3-contrib sbx-rl cpprb ale-py box2d pygame-ce opencv-python-headless",
     "dopamine": "dopamine-rl",
 }
 PARTS = ("environment", "acting", "replay", "update")
 REPLAY = "replay_cycle.py"
+CEILING = "host_ceiling.py"
+OVERLAP = "Runner.overlap = True"
+ONE_THREAD = "TF_NUM_INTRAOP_THREADS=1"
+
+
+def beside_sbx(name, **variants):
+    return {
+        "peer": ("sb3", "peer_sbx.py", name),
+        "default": (None, "ours.py", name),
+        **{side: (None, "ours.py", name, *more) for side, more in variants.items()},
+    }
+
+
 # Each row's sides: the baseline first. A side is an environment, a script and its arguments.
 ROWS = {
     name: {
@@ -40,6 +53,18 @@ ROWS = {
     }
     for name, workload in WORKLOADS.items()
 } | {
+    "sbx_dqn": beside_sbx(
+        "dqn_cartpole", overlap=[OVERLAP], overlap_one_thread=[OVERLAP, ONE_THREAD]
+    ),
+    "sbx_sac": beside_sbx("sac_pendulum", no_xla=["SACAgent.jit_compile = False"]),
+    "sbx_ppo": beside_sbx("ppo_cartpole"),
+    "host_ceiling": {
+        "emulator": (None, CEILING, "emulator"),
+        "0 ms": (None, CEILING, "0"),
+        "3 ms": (None, CEILING, "3"),
+        "3 ms, overlap": (None, CEILING, "3", OVERLAP),
+    },
+    "slow_envs": {side: (None, "slow_envs.py", side) for side in ("limit", "ray")},
     "replay": {"peer": ("sb3", REPLAY, "cpprb"), "default": (None, REPLAY, "ours")},
     "compatible_replay": {
         "peer": ("dopamine", REPLAY, "dopamine"),
@@ -71,6 +96,9 @@ def python_of(peer):
 def measure(peer, script, *arguments):
     command = [python_of(peer), HERE / script, *arguments]
     variables = os.environ | {"BENCHMARK_LAUNCHED": str(time.time())}
+    if ONE_THREAD in command:
+        command.remove(ONE_THREAD)
+        variables.update([ONE_THREAD.split("=")])
     done = subprocess.run(command, env=variables, capture_output=True, text=True)
     if done.returncode:
         sys.exit(f"{script} {' '.join(arguments)} failed:\n{done.stderr}")
@@ -95,7 +123,7 @@ def run_row(name):
 
 
 def median(runs, key):
-    return statistics.median(run[key] for run in runs)
+    return statistics.median(run.get(key, 0) for run in runs)
 
 
 def main(argv):
@@ -104,21 +132,25 @@ def main(argv):
             f"No row is called {unknown.pop()}. The rows: {', '.join(ROWS)}."
         )
     results = {name: run_row(name) for name in argv[1:] or ROWS}
-    print("| row | side | per second: median (range) | ratio | start-up, s | peak GB |")
+    print(
+        "| row | side | per second: median (range) | ratio, by pairs | start-up, s | peak GB |"
+    )
     print("|" + " --- |" * 6)
     for name, sides in results.items():
-        baseline = median(next(iter(sides.values())), "rate")
+        baseline = [run["rate"] for run in next(iter(sides.values()))]
         for side, runs in sides.items():
             rate, rates = median(runs, "rate"), [run["rate"] for run in runs]
+            ratios = sorted(ours / theirs for ours, theirs in zip(rates, baseline))
             print(
                 f"| {name} | {side} | {rate:,.1f} ({min(rates):,.1f} to {max(rates):,.1f}) "
-                f"| {rate / baseline:.2f} | {median(runs, 'startup_seconds'):.1f} "
+                f"| {statistics.median(ratios):.2f} ({ratios[0]:.2f} to {ratios[-1]:.2f}) "
+                f"| {median(runs, 'startup_seconds'):.1f} "
                 f"| {median(runs, 'peak_bytes') / 1e9:.2f} |"
             )
     print(f"\n| µs a step | side | {' | '.join(PARTS)} | runner |\n|" + " --- |" * 7)
     for name, sides in results.items():
         for side, runs in sides.items():
-            if "microseconds" in runs[0]:
+            if "acting" in runs[0].get("microseconds", ()):
                 run = sorted(runs, key=lambda run: run["rate"])[len(runs) // 2]
                 parts = [run["microseconds"].get(part, 0) for part in PARTS]
                 cells = [f"{x:,.0f}" for x in (*parts, 1e6 / run["rate"] - sum(parts))]

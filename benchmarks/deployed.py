@@ -39,9 +39,9 @@ POLICIES = {
     "continuous": ("sac_pendulum", "Pendulum-v1", 500, {}),
     "Atari": (
         "rainbow_atari",
-        "ALE/Breakout-v5",
-        4,
-        {"DQNAgent.replay_capacity": 1000, "make_env.max_episode_steps": 300},
+        "ALE/Seaquest-v5",
+        200,
+        {"DQNAgent.min_replay_history": 100, "make_env.max_episode_steps": 300},
     ),
 }
 
@@ -67,7 +67,8 @@ def record(folder, preset, env, steps, bindings):
     for name in FORMATS:
         tfagents_lite.export(folder / "run", out=folder / name, format=name)
     policy = tfagents_lite.load(folder / "run")
-    game = envs.make_env(env, wrappers=wrappers)
+    limit = bindings.get("make_env.max_episode_steps")
+    game = envs.make_env(env, wrappers=wrappers, max_episode_steps=limit)
     game.reset(0)
     rows, reward, ended = [], np.zeros(1, np.float32), 0
     while ended < EPISODES:

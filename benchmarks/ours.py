@@ -59,7 +59,7 @@ def main(name, *options):
     run(WORKLOADS[name], *options)
 
 
-def run(workload, *options):
+def run(workload, *options, env=None):
     bindings = [
         "Runner.eval_episodes = 0",
         f"Runner.log_period = {math.gcd(workload.warm_up, workload.timed)}",
@@ -70,7 +70,7 @@ def run(workload, *options):
     with tempfile.TemporaryDirectory() as folder:
         steps = workload.warm_up + workload.timed
         tfagents_lite.train(
-            folder, files, bindings, steps=steps, callbacks=[Timer(workload)]
+            folder, files, bindings, env=env, steps=steps, callbacks=[Timer(workload)]
         )
 
 

@@ -65,7 +65,7 @@ class Compiled:
         return trace(tensors)
 
     def bind(self, *arguments: Any) -> Callable[[], Any]:
-        """Returns the call, to make later or in another thread. Leave its arrays unchanged."""
+        """Returns the call, to make later or in another thread."""
         trace, tensors = self.prepare(arguments)
         return functools.partial(trace, tensors)
 

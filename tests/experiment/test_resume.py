@@ -104,9 +104,9 @@ def wait_for(process, condition):
         time.sleep(0.0005)
 
 
-def kill_and_compare(preset, kills, folder):
+def kill_and_compare(preset, kills, folder, *more):
     """Kills a process that has saved, in turn during a save and at a random later moment."""
-    bindings = [*SHARED, *CASES[preset], "Runner.checkpoint_period = 14"]
+    bindings = [*SHARED, *CASES[preset], *more, "Runner.checkpoint_period = 14"]
     steps, rng, broken = 100 + 150 * kills, random.Random(0), folder / "broken"
     for kill in range(kills):
         goal = newest(broken) + rng.randint(1, 30)
@@ -121,7 +121,7 @@ def kill_and_compare(preset, kills, folder):
                 process.kill()
         assert newest(broken) < steps
     tfagents_lite.train(broken)
-    tfagents_lite.train("whole", preset, [*SHARED, *CASES[preset]], steps=steps)
+    tfagents_lite.train("whole", preset, bindings[:-1], steps=steps)
     assert_same_run(folder / "whole", broken)
 
 
@@ -134,6 +134,11 @@ def test_a_kill_changes_nothing(preset, tmp_path):
 @pytest.mark.parametrize("preset", KILLED)
 def test_25_kills_change_nothing(preset, tmp_path):
     kill_and_compare(preset, 25, tmp_path)
+
+
+@pytest.mark.slow
+def test_25_kills_change_nothing_under_overlap(tmp_path):
+    kill_and_compare("rainbow_cartpole", 25, tmp_path, "Runner.overlap = True")
 
 
 @pytest.mark.parametrize(
