@@ -1,10 +1,12 @@
 """Holds the package to the layers of docs/architecture.md."""
 
 import ast
+import runpy
 import sys
 from pathlib import Path
 
-from support import run
+import setuptools
+from support import TESTS, run
 
 import tfagents_lite
 
@@ -52,3 +54,15 @@ def test_replay_and_environments_do_not_import_tensorflow():
         ]
     )
     assert result.stdout == "False\n"
+
+
+def test_an_install_has_every_package_and_data_file(monkeypatch):
+    arguments = {}
+    monkeypatch.chdir(TESTS.parent)
+    monkeypatch.setattr(setuptools, "setup", lambda **given: arguments.update(given))
+    runpy.run_path("setup.py")
+    root = Path(tfagents_lite.__file__).parent
+    folders = [*root.glob("*/__init__.py"), *root.glob("*/*/__init__.py")]
+    packages = {".".join(path.relative_to(root.parent).parts[:-1]) for path in folders}
+    assert len(packages) > 10 and packages <= set(arguments["packages"])
+    assert arguments["package_data"]["tfagents_lite.reports"] == ["*.csv"]
