@@ -123,7 +123,7 @@ class Actor:
         explorers = 0
         if isinstance(self.epsilon, np.ndarray) or self.epsilon:
             explore = self._rng.random(count) < self.epsilon
-            explorers = np.count_nonzero(explore)
+            explorers = int(np.count_nonzero(explore))
         if explorers == count and not self._always_runs_policy:
             return Decision(self._random_actions(count, legal), stack, None, None)
         action, memory, self.extras = self.compiled(

@@ -12,7 +12,7 @@ from tfagents_lite import errors
 from tfagents_lite.commands.report import report
 from tfagents_lite.config import parsing, settings
 from tfagents_lite.experiment.runner import Runner
-from tfagents_lite.reports import dopamine, runs
+from tfagents_lite.reports import dopamine, matching, runs
 
 
 def write_run(folder, returns, game="Boxing", preset="rainbow_atari", more=""):
@@ -178,8 +178,8 @@ def test_a_real_config_matches_its_own_published_agent(preset, tmp_path):
         runner.build()
         runner.close()
         (tmp_path / "config.gin").write_text(settings.config_text())
-    nearest, differences = dopamine.nearest_preset(
-        runs.read_settings(tmp_path / "config.gin")
+    nearest, differences = matching.nearest_preset(
+        runs.read_settings(tmp_path / "config.gin"), dopamine.AGENTS
     )
     if preset in dopamine.AGENTS:
         assert (nearest, differences) == (preset, [])

@@ -12,7 +12,7 @@ from support import TESTS
 import tfagents_lite
 from tfagents_lite import errors
 from tfagents_lite.commands.report import report
-from tfagents_lite.reports import dopamine
+from tfagents_lite.reports import dopamine, finals
 
 KEPT = TESTS.parent / "benchmarks/runs"
 QUICK = {"Runner.eval_episodes": 0, "DQNAgent.jit_compile_actor": False}
@@ -181,4 +181,4 @@ def test_any_other_setting_is_a_difference_from_a_published_agent(
 def test_the_kept_runs_are_their_published_agents(tmp_path):
     shutil.copytree(KEPT, tmp_path / "runs")
     labels = table(tmp_path, "scores", "configuration")
-    assert len(labels) >= 3 and set(labels) <= dopamine.AGENTS.keys()
+    assert len(labels) >= 3 and set(labels) <= {*dopamine.AGENTS, *finals.published()}

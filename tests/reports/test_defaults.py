@@ -8,7 +8,7 @@ from support import TESTS
 from tfagents_lite import presets
 from tfagents_lite.config import parsing  # noqa: F401  (Registers the agents.)
 from tfagents_lite.experiment import runner  # noqa: F401
-from tfagents_lite.reports import configs, dopamine
+from tfagents_lite.reports import configs, dopamine, finals
 from tfagents_lite.reports.defaults import DEFAULTS
 
 # The agent passes these itself, so no config holds them.
@@ -44,7 +44,10 @@ def test_every_setting_that_a_stored_run_or_a_published_preset_lacks_is_listed()
     files = [
         *TESTS.glob("fixtures/format_*/*/config.gin"),
         *TESTS.parent.glob("benchmarks/runs/*/config.gin"),
-        *(presets.FOLDER / f"{preset}.gin" for preset in dopamine.AGENTS),
+        *(
+            presets.FOLDER / f"{preset}.gin"
+            for preset in [*dopamine.AGENTS, *finals.published()]
+        ),
     ]
     to_add = {}
     for path in files:

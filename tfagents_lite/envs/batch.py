@@ -35,7 +35,10 @@ class EnvBatch:
     """
 
     observation: specs.Nest
+    first: np.ndarray
     _lives: np.ndarray
+    _scores: np.ndarray
+    _lengths: np.ndarray
 
     def __init__(
         self,

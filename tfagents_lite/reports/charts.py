@@ -38,6 +38,21 @@ def draw_column(rows: list[Row], colour_of: Mapping[str, str]) -> bytes:
     return _svg(plot_rows)
 
 
+def draw_hours(rows: list[Row], colour_of: Mapping[str, str]) -> bytes:
+    """Returns an SVG of one environment's rows of 'hours'."""
+
+    def plot_rows(axes: Axes) -> None:
+        for label, colour in colour_of.items():
+            if own := [row for row in rows if row["configuration"] == label]:
+                _line_and_band(
+                    axes, [row["hours"] for row in own], own, "return", colour
+                )
+        axes.set(xlabel="hours", ylabel="training return", xlim=(0, None))
+        _plain_frame(axes)
+
+    return _svg(plot_rows)
+
+
 def _svg(fill: Callable[[Axes], None]) -> bytes:
     chart = figure.Figure(figsize=(5.2, 3.2), layout="constrained")
     fill(chart.subplots())
@@ -86,6 +101,10 @@ def _line_and_band(
 def _dress(axes: Axes, end: int) -> None:
     axes.set(xlabel="agent steps", xlim=(0, max(end, 1)))
     axes.xaxis.set_major_formatter(ticker.EngFormatter(sep=""))
+    _plain_frame(axes)
+
+
+def _plain_frame(axes: Axes) -> None:
     axes.spines[["top", "right"]].set_visible(False)
     axes.grid(alpha=0.2)
 

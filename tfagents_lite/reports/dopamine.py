@@ -1,7 +1,6 @@
 """Dopamine's published Atari runs, and which of its agents a run of ours matches."""
 
 import collections
-import functools
 import hashlib
 import http.client
 import json
@@ -12,9 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
-from tfagents_lite import archive, errors, presets
-from tfagents_lite.reports import configs
-from tfagents_lite.reports.defaults import DEFAULTS
+from tfagents_lite import archive, errors
 
 ITERATION_STEPS = 250_000
 ADDRESS = (
@@ -29,37 +26,7 @@ AGENTS = {
     "qr_dqn_atari": "Quantile (JAX)",
     "iqn_atari": "IQN",
 }
-# The published curves are of training, and a module acts only through a binding.
-_IRRELEVANT = {"DQNAgent.epsilon_eval", configs.IMPORTS}
 _MAX_BYTES = 16 << 20
-
-
-def nearest_preset(settings: configs.Settings) -> tuple[str, list[str]]:
-    """Returns the preset of a published agent, and the settings that differ from it.
-
-    A setting that is absent has its default. Those of the `fast` preset are no difference.
-    """
-    fast = _preset("fast")
-    ours = DEFAULTS | {
-        name: value
-        for name, value in configs.shaping(settings).items()
-        if (name, value) not in fast.items()
-    }
-    differences = {}
-    for preset in AGENTS:
-        theirs = DEFAULTS | _preset(preset)
-        differences[preset] = [
-            name
-            for name in ours | theirs
-            if name not in _IRRELEVANT and not name.startswith("eval/")
-            if name not in ours or name not in theirs or ours[name] != theirs[name]
-        ]
-    return min(differences.items(), key=lambda item: len(item[1]))
-
-
-@functools.cache
-def _preset(name: str) -> configs.Settings:
-    return configs.shaping(configs.read_settings(presets.FOLDER / f"{name}.gin"))
 
 
 class Reference:

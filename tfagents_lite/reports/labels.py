@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from tfagents_lite.reports import configs, dopamine
+from tfagents_lite.reports import configs, dopamine, finals, matching
 from tfagents_lite.reports.defaults import DEFAULTS
 from tfagents_lite.reports.runs import Run
 
@@ -85,8 +85,10 @@ def _searched(runs: Sequence[Run]) -> set[tuple[Path, str]]:
 
 
 def _preset_or_agent(run: Run) -> str:
-    preset, differences = dopamine.nearest_preset(run.settings)
-    return str(run.settings.get("Runner.agent")).lstrip("@") if differences else preset
+    preset, differences = matching.nearest_preset(run.settings, dopamine.AGENTS)
+    if not differences:
+        return preset
+    return finals.preset_of(run) or str(run.settings.get("Runner.agent")).lstrip("@")
 
 
 def _with_lengths(labels: list[str], runs: Sequence[Run]) -> list[str]:

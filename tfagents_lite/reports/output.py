@@ -14,7 +14,8 @@ PAGE_START = '<!doctype html>\n<meta name="generator" content="tfagents-lite">'
 _CSV_COLUMNS = """
     table configuration env run seed statistic games runs unfinished from_step step return
     low high human_normalized evaluation published published_low published_high difference
-    tolerance verdict reason rank measure score log column value
+    tolerance verdict reason rank measure score log column value hours
+    published_deviation published_runs source
 """.split()
 CSV_START = ",".join(_CSV_COLUMNS[:3])
 
@@ -66,6 +67,12 @@ _SECTIONS = {
         "interval), or 15% of their mean if that is wider. Expect a correct run to miss about "
         "one point in twenty. Published results: The Dopamine Authors, Apache-2.0.",
     ),
+    "finals": (
+        "Against published final scores",
+        "The mean over finished seeds of the last evaluation (Atari 100k) or of the last 100 "
+        "training games, beside each published set of runs. The tolerance is 2 of their "
+        "standard deviations, or 15% of their mean if that is wider.",
+    ),
     "runs": ("Runs", "The CSV file beside this page has these tables, and the curves."),
 }
 _CURVES = "A line is the mean over seeds, and a band is their range."
@@ -87,11 +94,23 @@ def page(report: Report) -> str:
         picture = charts.draw(report, env, colours)
         parts.append(_figure(picture, "Training return", rows, colours))
     parts += ["</div>", *(f"<p>{escape(note)}</p>" for note in report.notes)]
+    parts += _hours(report, colours)
     parts += _plots(report, colours)
     for name, (title, method) in _SECTIONS.items():
         if rows := report.tables[name]:
             parts += [f"<h2>{title}</h2><p>{method}</p>", _html_table(rows)]
     return "\n".join(parts) + "\n"
+
+
+def _hours(report: Report, colours: dict[str, str]) -> Iterator[str]:
+    if not (all_rows := report.tables["hours"]):
+        return
+    yield '<h2>Return against hours</h2>\n<div class="charts">'
+    for env in sorted({row["env"] for row in all_rows}):
+        rows = [row for row in all_rows if row["env"] == env]
+        picture = charts.draw_hours(rows, colours)
+        yield _figure(picture, "Training return", rows, colours, against="hours")
+    yield "</div>"
 
 
 def _plots(report: Report, colours: dict[str, str]) -> Iterator[str]:
@@ -107,7 +126,13 @@ def _plots(report: Report, colours: dict[str, str]) -> Iterator[str]:
         yield "</div>"
 
 
-def _figure(svg: bytes, title: str, rows: list[Row], colours: dict[str, str]) -> str:
+def _figure(
+    svg: bytes,
+    title: str,
+    rows: list[Row],
+    colours: dict[str, str],
+    against: str = "steps",
+) -> str:
     """Returns a chart under the names of the environment and configurations in `rows`."""
     env = escape(rows[0]["env"])
     legend = "".join(
@@ -116,7 +141,7 @@ def _figure(svg: bytes, title: str, rows: list[Row], colours: dict[str, str]) ->
     )
     return (
         f"<figure><figcaption><b>{env}</b>{legend}</figcaption>"
-        f'<img alt="{escape(title)} against steps on {env}" '
+        f'<img alt="{escape(title)} against {against} on {env}" '
         f'src="data:image/svg+xml;base64,{base64.b64encode(svg).decode()}"></figure>'
     )
 
@@ -135,7 +160,7 @@ def spreadsheet(report: Report) -> str:
 
 
 def summary(report: Report) -> str:
-    """Returns the scores, the aggregates, each curve's last comparison, and the ranking."""
+    """Returns the scores, the aggregates, the verdicts, and the ranking."""
     points: dict[tuple[str, str], list[Row]] = {}
     for row in report.tables["comparison"]:
         points.setdefault((row["configuration"], row["env"]), []).append(row)
@@ -161,6 +186,7 @@ def summary(report: Report) -> str:
             report.tables["scores"],
             report.tables["aggregates"],
             latest,
+            report.tables["finals"],
             report.tables["ranking"],
         ),
     )

@@ -1,4 +1,4 @@
-"""The curves of the columns that --plot names, as means and ranges over seeds."""
+"""The return against hours, and the columns that --plot names: means and ranges over seeds."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -54,3 +54,28 @@ def rows(
                     "low": float(values.min()),
                     "high": float(values.max()),
                 }
+
+
+def against_hours(seeds: Sequence[Run], points: int) -> Iterator[dict[str, Any]]:
+    """Yields the training return in each of `points` windows of time, at its middle."""
+    games = []
+    for run in seeds:
+        timed = np.isfinite(run.seconds)
+        games.append((run.seconds[timed], run.returns[timed]))
+    longest = max(seconds.max(initial=0) for seconds, _ in games)
+    if longest <= 0:
+        return
+    means = [
+        scores.window_means(np.ceil(seconds / longest * points), returns, 1, points)
+        for seconds, returns in games
+    ]
+    for k, window in enumerate(np.transpose(means)):
+        values = window[np.isfinite(window)]
+        if len(values):
+            yield {
+                "hours": float((k + 0.5) / points * longest / 3600),
+                "runs": len(values),
+                "return": float(values.mean()),
+                "low": float(values.min()),
+                "high": float(values.max()),
+            }

@@ -35,6 +35,7 @@ class Run:
     Attributes:
         settings: Those that shape learning, apart from the environment and the seed.
         steps: Where each training game ended, in order; `returns` are their scores.
+        seconds: How long the run had trained when each ended; NaN if its log does not say.
         goal: The step at which the run is to stop.
         reached: The last step that the logs show.
         evaluation: The mean return of the latest evaluation.
@@ -51,6 +52,7 @@ class Run:
     settings: Settings
     steps: np.ndarray
     returns: np.ndarray
+    seconds: np.ndarray
     goal: int
     reached: int
     evaluation: float | None
@@ -81,6 +83,7 @@ class _Games:
     returns: np.ndarray
     lengths: np.ndarray
     envs: np.ndarray
+    seconds: np.ndarray
 
 
 def find(folders: Sequence[str]) -> list[Run | BadRun]:
@@ -132,6 +135,7 @@ def _read(folder: Path) -> Run:
         settings=shaping(settings) | earlier_values(folder / "run.json"),
         steps=games.steps,
         returns=games.returns,
+        seconds=games.seconds,
         goal=goal,
         reached=reached,
         evaluation=_latest_evaluation(evaluations),
@@ -179,13 +183,14 @@ def _read_games(path: Path) -> _Games:
     returns = _column(path, log, "return")
     lengths = _column(path, log, "length")
     envs = np.array([row.get("env", "") for row in log.rows], str)
+    seconds = np.array([float(row.get("seconds") or "nan") for row in log.rows])
     first_lines: dict[tuple[float, str], int] = {}
     for step, env, line in zip(steps, envs, log.lines):
         first = first_lines.setdefault((step, env), line)
         if env and first != line:
             raise errors.UserError(f"{path}, line {line}: it repeats line {first}.")
     order = np.lexsort((envs, steps))  # A spreadsheet may have sorted them otherwise.
-    return _Games(steps[order], returns[order], lengths[order], envs[order])
+    return _Games(*(x[order] for x in (steps, returns, lengths, envs, seconds)))
 
 
 def _column(path: Path, log: csv_logs.Log, name: str) -> np.ndarray:

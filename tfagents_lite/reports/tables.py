@@ -9,14 +9,22 @@ from typing import Any
 import numpy as np
 
 from tfagents_lite import errors, games
-from tfagents_lite.reports import configs, dopamine, labels, plots, ranking, scores
+from tfagents_lite.reports import (
+    configs,
+    dopamine,
+    finals,
+    labels,
+    matching,
+    plots,
+    ranking,
+    scores,
+)
 from tfagents_lite.reports.runs import BadRun, Run
 
 Row = dict[str, Any]
 Groups = dict[tuple[str, str], list[Run]]
 """The seeds of each configuration and environment."""
 
-_FINAL_EPISODES = 100
 _CURVE_POINTS = 40
 
 
@@ -25,8 +33,8 @@ class Report:
     """All that the page, the CSV file and the summary show.
 
     Attributes:
-        tables: Rows of 'scores', 'ranking', 'aggregates', 'comparison', 'runs', 'curves',
-            'plots' and 'left_out'.
+        tables: Rows of 'scores', 'ranking', 'aggregates', 'comparison', 'finals', 'runs',
+            'curves', 'hours', 'plots' and 'left_out'.
         published: The runs [5, iterations] to draw behind a configuration and environment.
         notes: Why some have none, and what else a reader should know of the numbers.
     """
@@ -56,10 +64,10 @@ def build(
     notes += [*_cautions(groups), *_ranking_cautions(groups)]
     tables: dict[str, list[Row]] = {
         name: []
-        for name in ("scores", "aggregates", "comparison", "runs", "curves", "plots")
+        for name in "scores aggregates comparison finals runs curves hours plots".split()
     }
     tables["left_out"] = [{"run": run.name, "reason": run.reason} for run in bad_runs]
-    tables["ranking"] = ranking.rows(groups, lambda run: _final(run, "training"))
+    tables["ranking"] = ranking.rows(groups, lambda run: finals.score(run, "training"))
     tables["aggregates"] += _aggregates(groups)
     for (label, env), seeds in groups.items():
         longest = max(run.reached for run in runs if run.env == env)
@@ -67,10 +75,13 @@ def build(
         parts = {
             "scores": [_summary(seeds)],
             "comparison": _comparison(seeds, published.get((label, env))),
+            "finals": finals.rows(seeds),
+            "hours": plots.against_hours(seeds, _CURVE_POINTS),
             "runs": map(_details, seeds),
             "curves": _curve(seeds, width),
             "plots": plots.rows(seeds, columns, width),
         }
+        notes += filter(None, [finals.note(label, seeds)])
         for name, rows in parts.items():
             tables[name] += [
                 {"configuration": label, "env": env, **row} for row in rows
@@ -126,7 +137,11 @@ def _published(
     published = {}
     notes = []
     for (label, env), seeds in groups.items():
-        preset, differences = dopamine.nearest_preset(seeds[0].settings)
+        if finals.preset_of(seeds[0]):
+            continue  # Its published figures are final scores, and not curves.
+        preset, differences = matching.nearest_preset(
+            seeds[0].settings, dopamine.AGENTS
+        )
         if not (game := games.game_of(env)):
             notes.append(f"{env} is not an Atari game, so it has no published runs.")
         elif differences:
@@ -147,14 +162,8 @@ def _published(
     return published, list(dict.fromkeys(notes))
 
 
-def _final(run: Run, kind: str) -> float | None:
-    if kind == "evaluation":
-        return run.evaluation
-    return float(run.returns[-_FINAL_EPISODES:].mean()) if len(run.returns) else None
-
-
 def _finals(seeds: list[Run], kind: str) -> list[float]:
-    return [score for run in seeds if (score := _final(run, kind)) is not None]
+    return [score for run in seeds if (score := finals.score(run, kind)) is not None]
 
 
 def _summary(seeds: list[Run]) -> Row:
@@ -185,11 +194,11 @@ def _aggregates(groups: Groups) -> Iterator[Row]:
     for label in dict.fromkeys(label for label, _ in groups):
         for kind in ("training", "evaluation"):
             normalized = [
-                np.array([games.human_normalized(env, score) for score in finals])
+                np.array([games.human_normalized(env, score) for score in values])
                 for (its_label, env), seeds in groups.items()
                 if its_label == label
                 and games.human_normalized(env, 0) is not None
-                and (finals := _finals(seeds, kind))
+                and (values := _finals(seeds, kind))
             ]
             if len(normalized) < 2:
                 continue
