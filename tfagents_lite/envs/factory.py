@@ -91,7 +91,8 @@ def make_env(
         )
     if ray_address and not num_workers:
         raise errors.UserError(
-            "make_env.ray_address needs make_env.num_workers, the number of Ray actors."
+            "make_env.ray_address needs make_env.num_workers, the number of Ray actors. "
+            "To step the environments here, bind make_env.ray_address = None."
         )
     if not isinstance(kwargs, dict | None):
         raise errors.UserError(f"make_env.kwargs must be a dict, not {kwargs!r}.")

@@ -68,5 +68,8 @@ def check(
                 disk_bytes=disk,
                 steps=runner.steps,
                 time=estimate,
+                could_overlap=agent.can_overlap
+                and not runner.overlap
+                and min(estimate.host_share, estimate.device_share) > 0.25,
                 warnings=warnings,
             )

@@ -36,6 +36,7 @@ class Findings:
     disk_bytes: int
     steps: int
     time: Estimate
+    could_overlap: bool  # Whether `overlap` is off, and might gain a third or more.
     warnings: list[str]
 
     @property
@@ -72,6 +73,8 @@ class Findings:
         if self.time.updates_tried:
             busy = f"the host is busy {self.time.host_share:.0%} of the time"
             busy += f", and the device {self.time.device_share:.0%}"
+            if self.could_overlap:
+                busy += ". Runner.overlap would let both work at once"
             rows.append(("Limit", f"the {self.limited_by}: {busy}"))
         lines = [f"{label:14}{text}" for label, text in rows]
         caveat = f", with {len(self.warnings)} warning(s)" if self.warnings else ""
@@ -107,7 +110,10 @@ def _describe_agreement(agreement: Agreement) -> str:
         else f"{name} differ by {found:.1g} ({allowed} is allowed)"
         for name, found, allowed in zip(agreement.differences._fields, *agreement)
     ]
-    return f"beside plain float32 on the CPU, {' and '.join(parts)}"
+    text = f"beside plain float32 on the CPU, {' and '.join(parts)}"
+    if None in agreement.differences:
+        text += ". It cannot compare a layer's own noise, or where no network has run"
+    return text
 
 
 def _describe_time(estimate: Estimate, steps: int) -> str:
