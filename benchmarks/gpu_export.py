@@ -4,6 +4,7 @@ Usage: python benchmarks/gpu_export.py FOLDER [PRESET...]
 
 Each update is traced as for a GPU, in float32 and with its encoders in bfloat16, on a batch
 from real play. The file also holds what plain float32 on this CPU makes of that batch.
+Fixed numbers stand in for any noise, as XLA would draw other ones.
 """
 
 import contextlib
@@ -142,6 +143,7 @@ def export(preset, path):
 
     for name in ("float32", "bfloat16"):
         with (
+            agreement.fixed_noise(),
             mock.patch.object(devices, "has_gpu", lambda: True),
             mock.patch.object(precision, "has_native_bfloat16", lambda: True),
         ):
@@ -155,7 +157,7 @@ def export(preset, path):
         inputs[name] = [store(f"argument {i}", x.numpy) for i, x in enumerate(tensors)]
         for x in trace.concrete.captured_inputs:
             inputs[name].append(store(id(x), variables.get(id(x), x).numpy))
-    with agreement.plain_float32(agent):
+    with agreement.fixed_noise(), agreement.plain_float32(agent):
         arrays["loss"], arrays["means"], _ = Compiled(function, False)(*arguments)
     updates = int(agent._layer_optimizers[0].optimizer.iterations)
     about = {"inputs": inputs, "arguments": len(tensors), "updates": updates}

@@ -50,7 +50,7 @@ def measure(jax, path, precision, program):
 
     # The program takes a variable's memory over, and gives it back as one of its outputs.
     text = saved[precision].tobytes().decode()
-    reused = re.findall(r"%arg(\d+): [^%]*?tf.aliasing_output = (\d+)", text)
+    reused = re.findall(r"parameter_number = (\d+)[^<]*<i64: (\d+)>", text)
     reused = [(int(place), int(output)) for place, output in reused]
 
     def call(arguments):

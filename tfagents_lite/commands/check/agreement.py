@@ -115,7 +115,7 @@ def _difference(
     jit_compile: bool,
 ) -> float | None:
     """Returns the largest over the function's results, or None if it cannot compare them."""
-    with _fixed_noise():
+    with fixed_noise():
         configured = _run_on_copies(Compiled(function, jit_compile), arguments)
         with plain_float32(agent):
             plain = _run_on_copies(Compiled(function, False), arguments)
@@ -183,7 +183,7 @@ def _mixed_layers(agent: Agent) -> list[keras.Layer]:
     ]
 
 
-def _fixed_noise() -> contextlib.AbstractContextManager[Any]:
+def fixed_noise() -> contextlib.AbstractContextManager[Any]:
     """Replaces the draws behind Keras and `tf.random.Generator`, which XLA makes otherwise."""
     rng = np.random.default_rng(0)
     uniform = rng.random(1009).astype(np.float32)
