@@ -8,13 +8,13 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from tfagents_lite import devices, specs
+from tfagents_lite import devices, loops, specs
 from tfagents_lite.agents.base import Agent
 from tfagents_lite.agents.overlap import Call, Overlap
 from tfagents_lite.agents.replay_experience import ReplayExperience
 from tfagents_lite.agents.scaling import Scaling
 from tfagents_lite.agents.schedule import Event
-from tfagents_lite.compiled import Compiled, mean_over_loop
+from tfagents_lite.compiled import Compiled
 from tfagents_lite.networks.targets import TargetNetworks
 from tfagents_lite.replay import Batch, ReplayBuffer, gather
 
@@ -160,16 +160,18 @@ class OffPolicyAgent(Agent):
         """Returns where the schedules of n and gamma stand."""
         return self.steps
 
-    def _batches_per_call(self) -> int:
-        """A priority must be written back before the next batch is drawn."""
-        if self.replay.sampler.uses_priorities:
+    def _batches_per_call(self, periods: int = 1) -> int:
+        """Without overlap, a priority is written back before the next batch is drawn."""
+        if self.replay.sampler.uses_priorities and not self._overlaps:
             return 1
-        return self.update_schedule.updates_per_period
+        return periods * self.update_schedule.updates_per_period
 
-    def _draw_updates(self) -> Iterator[tuple[tuple[Any, ...], np.ndarray]]:
-        """Yields, for each call of a period's updates, its arguments and its batch's keys."""
-        count = self._batches_per_call()
-        for _ in range(self.update_schedule.updates_per_period // count):
+    def _draw_updates(
+        self, periods: int = 1
+    ) -> Iterator[tuple[tuple[Any, ...], np.ndarray]]:
+        """Yields, for each call of these periods' updates, its arguments and its keys."""
+        count = self._batches_per_call(periods)
+        for _ in range(periods * self.update_schedule.updates_per_period // count):
             batch = self.experience.sample(count, self.steps, self._returns_step())
             arrays = batch._replace(key=None)
             if count > 1:
@@ -198,12 +200,15 @@ class OffPolicyAgent(Agent):
 
     def _launch(self, events: Sequence[Event]) -> None:
         """Draws every batch now, and leaves the learning to another thread."""
+        periods = 1
+        if Event.SYNC_TARGETS not in events:  # Then one call can make all the updates.
+            periods, events = len(events), [Event.UPDATE]
         calls = []
         for event in events:
             if event is Event.SYNC_TARGETS:
                 calls.append(Call(self._sync_targets.bind()))
             elif self.experience.can_sample():
-                for arguments, keys in self._draw_updates():
+                for arguments, keys in self._draw_updates(periods):
                     calls.append(Call(self._next_update().bind(*arguments), keys))
         for keys, priorities in self._started_overlap().launch(calls):
             self.replay.set_priorities(keys, priorities)
@@ -224,15 +229,26 @@ class OffPolicyAgent(Agent):
         Args:
             options: For the learner's `update`.
         """
+        prioritized = self.replay.sampler.uses_priorities
         if len(batch.weight.shape) == 1:
             metrics, priorities = self._update_once(batch, learning_rate, **options)
-            return metrics, priorities if self.replay.sampler.uses_priorities else None
+            return metrics, priorities if prioritized else None
+        count, size = batch.weight.shape
+        flat = specs.map_nest(
+            lambda x: tf.reshape(x, [count * size, *x.shape[2:]]), batch
+        )
 
-        def update(i: tf.Tensor) -> Metrics:
-            one = devices.gather_rows(batch, i)
-            return self._update_once(one, learning_rate, **options)[0]
+        def update(i: tf.Tensor) -> tuple[Metrics, tf.Tensor]:
+            if (
+                prioritized
+            ):  # A stratified draw is sorted, so it is dealt out like cards.
+                one = devices.gather_rows(flat, tf.range(size) * count + i)
+            else:
+                one = devices.gather_rows(batch, i)
+            return self._update_once(one, learning_rate, **options)
 
-        return mean_over_loop(batch.weight.shape[0], update), None
+        metrics, table = loops.collect_over_loop(count, update, size * prioritized)
+        return metrics, tf.reshape(table, [-1]) if prioritized else None
 
     def _update_once(
         self, batch: Batch, learning_rate: tf.Tensor, **options: Any

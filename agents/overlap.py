@@ -59,13 +59,17 @@ class Overlap:
 
         Target syncs with no update are no round: they only join the queue.
         """
-        priorities: list[Priorities] = []
-        if any(call.keys is not None for call in calls):
-            self.wait()
+        is_round = any(call.keys is not None for call in calls)
+        if is_round:
             self._make_copies()
-            self._refresh_copies()
-            priorities, self._unwritten = self._unwritten, []
+            # Queued, with the round behind it, so that the device never waits for us.
+            refreshed = self._thread.submit(self._refresh_copies.bind())
         future = self._thread.submit(lambda: [call.run() for call in calls])
+        priorities: list[Priorities] = []
+        if is_round:
+            self.wait()
+            refreshed.result()
+            priorities, self._unwritten = self._unwritten, []
         self._in_flight.append((calls, future))
         return priorities
 
@@ -105,6 +109,7 @@ class Overlap:
     def _make_copies(self) -> None:
         if self._copies:
             return
+        self.wait()
         self._copies = {
             name: tf.Variable(variable.read_value(), trainable=False)
             for name, variable in self._live.items()

@@ -8,7 +8,7 @@ import tensorflow as tf
 from tfagents_lite import devices, losses, specs
 from tfagents_lite.agents.auxiliary import AuxiliaryBatch, AuxiliaryLosses
 from tfagents_lite.agents.rollout_experience import Sequences
-from tfagents_lite.compiled import mean_over_loop
+from tfagents_lite.loops import mean_over_loop
 from tfagents_lite.networks.layer_optimizer import LayerOptimizer
 from tfagents_lite.networks.policies import ActorCritic, time_major
 

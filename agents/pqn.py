@@ -21,7 +21,7 @@ from tfagents_lite.agents.rollout_experience import (
 from tfagents_lite.agents.scaling import Scaling
 from tfagents_lite.agents.schedule import UpdateSchedule
 from tfagents_lite.agents.values import ScalarValue, Use
-from tfagents_lite.compiled import mean_over_loop
+from tfagents_lite.loops import mean_over_loop
 from tfagents_lite.networks import encoders, weights
 from tfagents_lite.networks.layer_optimizer import LayerOptimizer
 from tfagents_lite.networks.names import Parts

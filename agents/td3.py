@@ -231,7 +231,7 @@ class TD3Agent(OffPolicyAgent):
     def _recount_updates(self) -> None:
         self._critic_updates = int(self._optimizers["critics"].optimizer.iterations)
 
-    def _batches_per_call(self) -> int:
+    def _batches_per_call(self, periods: int = 1) -> int:
         return 1
 
     def _next_update(self) -> Compiled:

@@ -48,9 +48,11 @@ def time_host(milliseconds, *bindings):
         if trace not in results:
             results[trace] = execute(trace, tensors)
         if trace._function.__name__ == "_update_in_graph":
-            delayed += 1
+            # The frames are [batch, 84, 84, 4], or several such batches.
+            updates = tensors[0].shape[0] if len(tensors[0].shape) == 5 else 1
+            delayed += updates
             if milliseconds:
-                time.sleep(milliseconds / 1000)
+                time.sleep(updates * milliseconds / 1000)
         return results[trace]
 
     compiled.Trace.execute = simulated

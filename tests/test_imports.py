@@ -17,7 +17,7 @@ LAYERS = [
     "envs replay",
     "demonstrations reports sweeps",
     "devices",
-    "compiled distributions losses optimizers",
+    "compiled distributions loops losses optimizers",
     "networks",
     "agents",
     "experiment",

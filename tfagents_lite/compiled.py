@@ -168,36 +168,3 @@ def _shape_and_dtype(array: Any) -> Any:
         return array.shape, array.dtype
     tensor = tf.constant(array)
     return tuple(tensor.shape), tensor.dtype.name
-
-
-def mean_over_loop(
-    count: int,
-    body: Callable[[tf.Tensor], dict[str, tf.Tensor]],
-    go_on: Callable[[dict[str, tf.Tensor]], tf.Tensor] | None = None,
-) -> dict[str, tf.Tensor]:
-    """Runs `body(i)` for i below `count` in a graph loop, and averages its scalar results.
-
-    The loop ends early after the first result for which `go_on` is false.
-    """
-    if count == 1:
-        return body(tf.constant(0))
-    names: list[str] = []
-    width = 64  # Names are known only once the body is traced, after the sums are made.
-
-    def step(i: tf.Tensor, sums: tf.Tensor, going: tf.Tensor) -> tuple[tf.Tensor, ...]:
-        results = body(i)
-        names[:] = results
-        if len(names) > width:
-            raise ValueError(f"An update may log {width} metrics, not {len(names)}.")
-        values = tf.pad(tf.stack(list(results.values())), [[0, width - len(names)]])
-        return i + 1, sums + values, go_on(results) if go_on else going
-
-    turns, sums, _ = tf.while_loop(
-        # Only an early end needs a result from the device to decide.
-        lambda i, _, going: (i < count) & going if go_on else i < count,
-        step,
-        (tf.constant(0), tf.zeros(width), tf.constant(True)),
-        parallel_iterations=1,
-    )
-    means = sums / tf.cast(turns, tf.float32)
-    return {name: means[i] for i, name in enumerate(names)}

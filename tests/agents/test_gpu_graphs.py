@@ -15,7 +15,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from tensorflow.python.framework import kernels
 
-from tfagents_lite import compiled, devices, presets
+from tfagents_lite import compiled, devices, loops, presets
 from tfagents_lite.config import parsing
 from tfagents_lite.experiment.runner import Runner
 from tfagents_lite.networks import precision
@@ -157,11 +157,20 @@ def test_a_presets_graphs_stay_on_a_gpu(files, monkeypatch):
     assert set().union(*map(faults, graphs)) == set()
 
 
+def test_a_round_of_prioritized_updates_stays_on_a_gpu(monkeypatch, tmp_path):
+    (tmp_path / "round.gin").write_text(
+        "Runner.overlap = True\nDQNAgent.update_period = 1\n"
+    )
+    graphs = graphs_of(["rainbow_atari", tmp_path / "round.gin"], monkeypatch)
+    assert any(node.op in LOOPS for graph in graphs for node in nodes_of(graph))
+    assert set().union(*map(faults, graphs)) == set()
+
+
 def test_the_faults_that_it_looks_for_are_found():
     def bad(frames):
         picked = tf.reduce_sum(tf.cast(tf.gather(frames, [0]), tf.float32))
         chosen = tf.cond(picked > 0, lambda: picked, lambda: -picked)
-        return compiled.mean_over_loop(2, lambda i: {"x": chosen}, lambda m: m["x"] > 0)
+        return loops.mean_over_loop(2, lambda i: {"x": chosen}, lambda m: m["x"] > 0)
 
     assert faults(trace(bad, np.zeros((2, 3), np.uint8))) == {
         "GatherV2 of ['int32', 'uint8'] on GPU",

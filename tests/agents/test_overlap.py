@@ -6,6 +6,7 @@ import time
 
 import numpy as np
 import pytest
+import tensorflow as tf
 import toys
 from support import (
     QUICK_DQN,
@@ -137,12 +138,29 @@ def test_a_batch_is_drawn_before_the_last_ones_priorities_are_written(monkeypatc
     assert events == ["draw 1", "draw 2", "write 1", "draw 3", "write 2"]
 
 
+def test_a_rounds_updates_share_out_one_draw_and_each_key_gets_its_own_priority():
+    agent, envs = build(replay_scheme="prioritized", updates_per_period=3)
+    seen = tf.Variable(tf.zeros([0]), shape=[None])
+
+    def update(batch, learning_rate):
+        marks = batch.observation[:, 0]
+        seen.assign(tf.concat([seen, marks], axis=0))
+        return {"mean_q": marks[0]}, tf.abs(marks)
+
+    agent.learner.update = update
+    advance(agent, envs, 9)
+    ((keys, priorities),) = agent.state()["overlap"]["priorities"]
+    marks = agent.replay.read(keys).observation[:, 0]
+    np.testing.assert_array_equal(priorities, abs(marks))
+    np.testing.assert_array_equal(seen, [*marks[0::3], *marks[1::3], *marks[2::3]])
+
+
 def test_acting_and_stepping_go_on_while_an_update_is_held_up(monkeypatch):
     agent, envs = build(update_period=10)
     execute, release = compiled.Trace.execute, threading.Event()
 
     def held(self, tensors):
-        if threading.current_thread() is not threading.main_thread():
+        if tensors and threading.current_thread() is not threading.main_thread():
             assert release.wait(60)
         return execute(self, tensors)
 
