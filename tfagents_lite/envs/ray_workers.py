@@ -2,10 +2,12 @@
 
 import contextlib
 import logging
+import pickle
 import time
 from collections.abc import Callable, Iterable
 from typing import Any
 
+import cloudpickle
 import gymnasium as gym
 import numpy as np
 
@@ -29,7 +31,11 @@ class _Actor:
         self._indices = indices
         self._backend: SerialBackend | None = None
 
-    def call(self, method: str, *arguments: Any) -> Any:
+    def call(self, request: bytes) -> bytes:
+        """Ray passes bytes on as they are, and is much slower with many small arrays."""
+        return cloudpickle.dumps(self._call(*pickle.loads(request)))
+
+    def _call(self, method: str, arguments: tuple[Any, ...]) -> Any:
         try:
             if self._backend is None:
                 self._backend = self._package.make_backend(self._indices)
@@ -57,7 +63,9 @@ class RayBackend(SharedOutBackend):
             self._ray = stack.enter_context(ray_connection.connected(address))
             stack.callback(self._end_actors)
             # They reserve no CPU, so the nodes that remain can always take a lost one's.
-            remote = self._ray.remote(num_cpus=0, scheduling_strategy="SPREAD")
+            remote = self._ray.remote(
+                num_cpus=0, scheduling_strategy="SPREAD", enable_task_events=False
+            )
             self._actor_class = remote(_Actor)
             self._actors = [self._new_actor(share) for share in self._shares]
             spaces = self._call("spaces", [() for _ in self._shares])
@@ -108,7 +116,9 @@ class RayBackend(SharedOutBackend):
     def _ask(self, method: str, arguments: dict[int, Any]) -> dict[int, Any]:
         """Returns the result of each of these workers, or `_LOST`."""
         calls = {
-            worker: self._actors[worker].call.remote(method, *its_arguments)
+            worker: self._actors[worker].call.remote(
+                pickle.dumps((method, its_arguments))
+            )
             for worker, its_arguments in arguments.items()
         }
         busy = list(calls.values())
@@ -120,7 +130,7 @@ class RayBackend(SharedOutBackend):
         results = {}
         for worker, call in calls.items():
             try:
-                results[worker] = self._ray.get(call)
+                results[worker] = pickle.loads(self._ray.get(call))
             except self._ray.exceptions.RayError as error:
                 self._last_loss = error
                 results[worker] = _LOST
@@ -168,7 +178,8 @@ class RayBackend(SharedOutBackend):
         return [env for worker in workers for env in self._shares[worker].tolist()]
 
     def _end_actors(self) -> None:
-        if calls := [actor.call.remote("close") for actor in self._actors]:
+        request = pickle.dumps(("close", ()))
+        if calls := [actor.call.remote(request) for actor in self._actors]:
             self._ray.wait(calls, num_returns=len(calls), timeout=reaper.GRACE_SECONDS)
         for actor in self._actors:
             self._ray.kill(actor)
