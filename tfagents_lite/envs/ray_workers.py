@@ -1,5 +1,6 @@
 """Steps environments in Ray actors, and puts a lost actor's episodes back on another node."""
 
+import collections
 import contextlib
 import logging
 import pickle
@@ -59,15 +60,14 @@ class RayBackend(SharedOutBackend):
         super().__init__(num_envs, num_workers)
         self._package = FactoryPackage(factory)
         self._actors: list[Any] = []
+        self._node_of: dict[int, str] = {}
         with contextlib.ExitStack() as stack:
             self._ray = stack.enter_context(ray_connection.connected(address))
             stack.callback(self._end_actors)
             # They reserve no CPU, so the nodes that remain can always take a lost one's.
-            remote = self._ray.remote(
-                num_cpus=0, scheduling_strategy="SPREAD", enable_task_events=False
-            )
+            remote = self._ray.remote(num_cpus=0, enable_task_events=False)
             self._actor_class = remote(_Actor)
-            self._actors = [self._new_actor(share) for share in self._shares]
+            self._actors = [self._new_actor(i) for i in range(len(self._shares))]
             spaces = self._call("spaces", [() for _ in self._shares])
             self.observation_space, self.action_space = spaces[0]
             self._cleanup = stack.pop_all()
@@ -150,7 +150,7 @@ class RayBackend(SharedOutBackend):
         time.sleep((losses - 1) ** 2)  # Until Ray misses a node, it sends actors there.
         for worker in workers:
             self._ray.kill(self._actors[worker])  # It may only have been out of reach.
-            self._actors[worker] = self._new_actor(self._shares[worker])
+            self._actors[worker] = self._new_actor(worker)
 
     def _put_back(self, workers: list[int]) -> list[int]:
         """Replays these workers' episodes. Returns those that were not lost again."""
@@ -171,8 +171,22 @@ class RayBackend(SharedOutBackend):
                 )
         return list(results)
 
-    def _new_actor(self, share: np.ndarray) -> Any:
-        return self._actor_class.remote(self._package, share.tolist())
+    def _new_actor(self, worker: int) -> Any:
+        """Starts it on the node with the fewest actors for its cores; a lost one, elsewhere."""
+        nodes = [node for node in self._ray.nodes() if node["Alive"]]
+        cores = {node["NodeID"]: node["Resources"].get("CPU", 0) for node in nodes}
+        old_node = self._node_of.pop(worker, None)
+        actors = collections.Counter(self._node_of.values())
+
+        def load(node: str) -> tuple[bool, bool, float]:
+            share = (actors[node] + 1) / (cores[node] or 1)
+            return not cores[node], node == old_node, share
+
+        node = self._node_of[worker] = min(cores, key=load)
+        strategies = self._ray.util.scheduling_strategies
+        there = strategies.NodeAffinitySchedulingStrategy(node, soft=True)
+        actor_class = self._actor_class.options(scheduling_strategy=there)
+        return actor_class.remote(self._package, self._shares[worker].tolist())
 
     def _envs_of(self, workers: Iterable[int]) -> list[int]:
         return [env for worker in workers for env in self._shares[worker].tolist()]

@@ -28,7 +28,7 @@ class Differences(NamedTuple):
     gradients: float | None
 
 
-# docs/check.md has the measurements that these rest on.
+# Wide enough for rounding. Values that are unrelated differ by about 1.
 FLOAT32_TOLERANCES = Differences(outputs=0.01, gradients=0.1)
 MIXED_TOLERANCES = Differences(outputs=0.1, gradients=0.4)
 
@@ -38,10 +38,13 @@ class Agreement(NamedTuple):
     tolerances: Differences
 
 
-def compare(agent: Agent, calls: Mapping[Compiled, tuple[Any, ...]]) -> Agreement:
+def compare(
+    agent: Agent, frames: specs.Nest, calls: Mapping[Compiled, tuple[Any, ...]]
+) -> Agreement:
     """Refuses a device that is further from the CPU than the tolerances.
 
     Args:
+        frames: An observation of each environment, or None if there are none.
         calls: Compiled functions that the agent has called, with their arguments.
     """
     agent.wait()
@@ -50,7 +53,7 @@ def compare(agent: Agent, calls: Mapping[Compiled, tuple[Any, ...]]) -> Agreemen
         for compiled, arguments in calls.items()
         if arguments and agent._xla_option.get(compiled) == "jit_compile"
     ]
-    differences = Differences(_compare_outputs(agent), _worst(gradients))
+    differences = Differences(_compare_outputs(agent, frames), _worst(gradients))
     tolerances = MIXED_TOLERANCES if _mixed_layers(agent) else FLOAT32_TOLERANCES
     for name, found, allowed in zip(Differences._fields, differences, tolerances):
         if found is not None and allowed is not None and not found <= allowed:
@@ -64,7 +67,7 @@ def compare(agent: Agent, calls: Mapping[Compiled, tuple[Any, ...]]) -> Agreemen
     return Agreement(differences, tolerances)
 
 
-def _compare_outputs(agent: Agent) -> float | None:
+def _compare_outputs(agent: Agent, frames: specs.Nest) -> float | None:
     """Runs the policy on a batch of the size that training's actor has."""
     count = agent.task.num_envs
     rng = tf.random.Generator.from_seed(0)
@@ -75,14 +78,14 @@ def _compare_outputs(agent: Agent) -> float | None:
         choice = agent.policy(stack, first, memory, rng, Mode.DETERMINISTIC)
         return [x for x in specs.leaves(tuple(choice)) if x.dtype.is_floating]
 
-    stack = agent.actor.stacker.stack
-    if agent.offline:  # Its actor has seen nothing.
+    if frames is None:
         space = agent.spec.observation_space
         space.seed(0)
         frames = specs.batch(space, [space.sample() for _ in range(count)])
-        stack = FrameStacker(agent.spec, count).push(frames, np.ones(count, bool))
-    jit_compile = agent.actor.compiled.jit_compile
-    return _difference(agent, outputs, (stack,), jit_compile)
+    stacker = FrameStacker(agent.spec, count)
+    for _ in range(agent.spec.stack_size):
+        stack = stacker.push(frames, np.zeros(count, bool))
+    return _difference(agent, outputs, (stack,), agent._graph.jit_compile_actor)
 
 
 def _compare_gradients(

@@ -63,7 +63,9 @@ def check(
                 resume=advice.resume(agent, probe),
                 networks=networks.describe(agent),
                 device=devices.name(),
-                agreement=agreement.compare(agent, calls.arguments),
+                agreement=agreement.compare(
+                    agent, runner.envs and runner.envs.observation, calls.arguments
+                ),
                 memory_bytes=memory,
                 disk_bytes=disk,
                 steps=runner.steps,
