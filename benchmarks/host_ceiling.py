@@ -13,7 +13,8 @@ import time
 import numpy as np
 from workloads import Stopwatch, Workload
 
-NUM_ENVS, WARM_UP, TIMED = 16, 1024, 8192
+# Warm-up ends after the first copy to the target network, which traces a graph.
+NUM_ENVS, WARM_UP, TIMED = 16, 8192, 8192
 UPDATE_PERIOD = 4
 
 
@@ -56,7 +57,7 @@ def time_host(milliseconds, *bindings):
         return results[trace]
 
     compiled.Trace.execute = simulated
-    learning_starts = WARM_UP // 2
+    learning_starts = WARM_UP - 512
     settings = (
         f"Runner.num_envs = {NUM_ENVS}",
         f"DQNAgent.min_replay_history = {learning_starts}",

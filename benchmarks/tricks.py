@@ -4,7 +4,11 @@ Usage: python benchmarks/tricks.py
 """
 
 import contextlib
+import json
 import statistics
+import subprocess
+import sys
+from pathlib import Path
 from unittest import mock
 
 from update import build, seconds_of
@@ -15,6 +19,20 @@ from tfagents_lite.networks import normalization, q_heads
 import tensorflow as tf  # isort: skip  (After the library, which starts it quietly.)
 
 PAIRS = 5
+# Imports replay with `np.empty` doing nothing, so that the allocator gets no nudge.
+WITHOUT_NUDGE = """
+import cv2, gin, gymnasium, numpy, optree, unittest.mock
+with unittest.mock.patch("numpy.empty"):
+    import tfagents_lite.replay
+"""
+
+
+def replay_seconds(prelude):
+    code = f"{prelude}\nimport replay_cycle; replay_cycle.main('compatible')"
+    output = subprocess.check_output(
+        [sys.executable, "-c", code], cwd=Path(__file__).parent
+    )
+    return 1 / json.loads(output)["rate"]
 
 
 def update_timer(preset, bindings, steps, repeats, patch):
@@ -40,6 +58,9 @@ def report(name, with_trick, without):
 
 
 def main():
+    report(
+        "allocator", lambda: replay_seconds(""), lambda: replay_seconds(WITHOUT_NUDGE)
+    )
     for name, workload, patch in (
         (
             "transposed product",

@@ -7,6 +7,11 @@ from tfagents_lite import specs, uploads
 
 _MAX_CHANNELS = 128  # OpenCV's limit.
 
+# A trick for glibc's allocator. Once it has freed a block this large, it keeps smaller ones
+# for reuse. Until then each batch can get fresh pages from the kernel, which costs more than
+# filling them. docs/performance.md has the gain.
+np.empty(30 << 20, np.uint8)
+
 
 def observations(
     spec: specs.EnvSpec,
