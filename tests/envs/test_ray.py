@@ -8,6 +8,7 @@ import socket
 
 import gymnasium as gym
 import numpy as np
+import psutil
 import pytest
 import toys
 from support import QUICK_DQN, TESTS, assert_same_run, rows
@@ -50,6 +51,29 @@ class At(tfagents_lite.Callback):
         return run.step == self.step and self.action()
 
 
+def processes_on(node):
+    (raylet,) = node.all_processes["raylet"]
+    return psutil.Process(raylet.process.pid).children(recursive=True)
+
+
+def lose_node(nodes, node):
+    """Kills its actors too, as the loss of a machine would."""
+    children = processes_on(node)
+    nodes.remove_node(node, allow_graceful=False)
+    for child in children:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            child.kill()
+
+
+def test_actors_are_shared_out_by_the_nodes_cores(nodes):
+    large = nodes.add_node(num_cpus=3)  # The head has one.
+    envs = make_env("CartPole-v1", 4, num_workers=4, ray_address=nodes.address)
+    with contextlib.closing(envs):
+        names = [process.cmdline()[0] for process in processes_on(large)]
+    nodes.remove_node(large)
+    assert sum("_Actor" in name for name in names) == 3
+
+
 def test_a_lost_node_and_a_resume_change_no_episode(nodes, tmp_path, caplog):
     def train(name, bindings=(), *callbacks):
         bindings = [*BINDINGS, *bindings]
@@ -59,7 +83,7 @@ def test_a_lost_node_and_a_resume_change_no_episode(nodes, tmp_path, caplog):
 
     doomed = nodes.add_node()
     handler = signal.getsignal(signal.SIGTERM)
-    lose = At(300, lambda: nodes.remove_node(doomed, allow_graceful=False))
+    lose = At(300, lambda: lose_node(nodes, doomed))
     train("ray", on_ray(nodes), lose, At(480, lambda: True))
     assert "Lost the Ray actors" in caplog.text
     train("ray")  # The logs that were kept for Ray put the episodes back here.

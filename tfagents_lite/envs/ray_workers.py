@@ -65,7 +65,8 @@ class RayBackend(SharedOutBackend):
             self._ray = stack.enter_context(ray_connection.connected(address))
             stack.callback(self._end_actors)
             # They reserve no CPU, so the nodes that remain can always take a lost one's.
-            remote = self._ray.remote(num_cpus=0, enable_task_events=False)
+            # But Ray puts an actor that reserves nothing at all on a random node.
+            remote = self._ray.remote(num_cpus=0, memory=1, enable_task_events=False)
             self._actor_class = remote(_Actor)
             self._actors = [self._new_actor(i) for i in range(len(self._shares))]
             spaces = self._call("spaces", [() for _ in self._shares])
