@@ -182,3 +182,13 @@ def test_the_kept_runs_are_their_published_agents(tmp_path):
     shutil.copytree(KEPT, tmp_path / "runs")
     labels = table(tmp_path, "scores", "configuration")
     assert len(labels) >= 3 and set(labels) <= {*dopamine.AGENTS, *finals.published()}
+
+
+def test_the_readme_gives_the_final_scores_of_the_kept_runs(tmp_path):
+    shutil.copytree(KEPT, tmp_path / "runs")
+    readme = (TESTS.parent / "README.md").read_text(encoding="utf-8").splitlines()
+    presets = table(tmp_path, "finals", "configuration")
+    assert presets
+    for preset, score in zip(presets, table(tmp_path, "finals", "score"), strict=True):
+        (line,) = [line for line in readme if line.startswith(f"| `{preset}`")]
+        assert f"**{float(score):.1f}**" in line
