@@ -67,11 +67,11 @@ def lose_node(nodes, node):
 
 def test_actors_are_shared_out_by_the_nodes_cores(nodes):
     large = nodes.add_node(num_cpus=3)  # The head has one.
-    envs = make_env("CartPole-v1", 4, num_workers=4, ray_address=nodes.address)
+    envs = make_env("CartPole-v1", 8, num_workers=8, ray_address=nodes.address)
     with contextlib.closing(envs):
         names = [process.cmdline()[0] for process in processes_on(large)]
     nodes.remove_node(large)
-    assert sum("_Actor" in name for name in names) == 3
+    assert sum("_Actor" in name for name in names) == 6
 
 
 def test_a_lost_node_and_a_resume_change_no_episode(nodes, tmp_path, caplog):
