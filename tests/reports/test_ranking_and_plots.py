@@ -158,3 +158,29 @@ def test_a_note_warns_of_scores_from_different_tasks(other, is_noted, tmp_path, 
     table(tmp_path, "ranking")
     note = "evaluated with different make_env.kwargs"
     assert (note in capsys.readouterr().out) == is_noted
+
+
+@pytest.mark.parametrize(
+    ("name", "one", "other"),
+    [
+        ("AtariProtocol.sticky_action_probability", 0.25, 0.0),
+        ("AtariProtocol.noop_frames", 0, 30),
+        ("make_env.max_episode_steps", None, 200),
+    ],
+)
+def test_a_note_warns_of_scores_under_other_rules(name, one, other, tmp_path, capsys):
+    write_run(tmp_path / "a", 0.1, "20,1,0", more=f"{name} = {one}")
+    write_run(tmp_path / "b", 0.2, "20,2,0", more=f"{name} = {other}")
+    table(tmp_path, "ranking")
+    assert f"evaluated with different {name}, so" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(("end", "is_noted"), [(2000, True), (500, False)])
+def test_a_note_warns_of_finished_runs_of_different_lengths(
+    end, is_noted, tmp_path, capsys
+):
+    write_run(tmp_path / "a", 0.1, "20,1,0")
+    write_run(tmp_path / "b", 0.2, f"{end},2,0", more="Runner.steps = 2000", end=end)
+    table(tmp_path, "ranking")
+    note = "different numbers of steps: from 20 to 2,000."
+    assert (note in capsys.readouterr().out) == is_noted

@@ -62,8 +62,9 @@ def unnamed_differences(labelled: Mapping[str, Run]) -> list[str]:
 
 def evaluation_differences(runs: Sequence[Run]) -> list[str]:
     """Returns the settings in which the environments that evaluated these runs differ."""
-    names = {"make_env.kwargs", "make_env.wrappers"}
+    names = {"make_env.kwargs", "make_env.wrappers", "make_env.max_episode_steps"}
     for run in runs:
+        names |= {n for n in run.settings if n.startswith("AtariProtocol.")}
         names |= {n.removeprefix(_EVAL) for n in run.settings if n.startswith(_EVAL)}
 
     def in_evaluation(run: Run, name: str) -> str:

@@ -129,6 +129,14 @@ def _ranking_cautions(groups: Groups) -> Iterator[str]:
                 f"The configurations on {env} were evaluated with different "
                 f"{', '.join(names)}, so their scores may not be comparable."
             )
+        lengths = sorted(
+            {run.goal for run in runs.values() if run.finished and run.goal}
+        )
+        if len(lengths) > 1:
+            yield (
+                f"The configurations on {env} trained for different numbers of steps: "
+                f"from {lengths[0]:,} to {lengths[-1]:,}."
+            )
 
 
 def _published(
