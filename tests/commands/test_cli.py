@@ -66,7 +66,8 @@ assert "tensorflow" not in sys.modules
         ("train --base_dir=D --step=5", "Did you mean '--steps'"),
         ("train --base_dir=D --steps=many", "steps=many"),
         ("train --base_dir=D dqn_cartpole", "Unexpected argument 'dqn_cartpole'"),
-        ("train --base_dir=D", "No agent is set"),
+        ("train --base_dir=D", "holds no run to resume"),
+        ("train --base_dir=D --gin_bindings=Runner.seed=1", "No agent is set"),
         ("train --base_dir=D --gin_files=dqn_cartpol", "Did you mean 'dqn_cartpole'"),
         ("train --base_dir=D --gin_files=bc --env=CartPole-v1", "Bind BCAgent.dataset"),
         (

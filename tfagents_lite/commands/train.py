@@ -52,6 +52,11 @@ def train(
             # A first start may have failed before it wrote its config.
             if not gin_files and (saved or folder.config.exists()):
                 gin_files = folder.config
+        if not gin_files and not gin_bindings:
+            raise errors.UserError(
+                f"{folder.path} holds no run to resume. To start one, give a preset, as in "
+                "--gin_files=dqn_cartpole (`tfagents-lite presets` lists them)."
+            )
         given = parsing.parse(gin_files, gin_bindings, shorthands)
         settings.check_objects_given(saved or {})
         runner = stack.enter_context(contextlib.closing(Runner()))
