@@ -1,5 +1,6 @@
 """Shortcuts that many tests share."""
 
+import contextlib
 import csv
 import functools
 import os
@@ -9,6 +10,7 @@ from pathlib import Path
 
 import keras
 import numpy as np
+import psutil
 import pytest
 
 from tfagents_lite import archive, specs
@@ -164,3 +166,17 @@ def run(arguments, timeout=600, **options):
 
 def flags(bindings):
     return [f"--gin_bindings={binding}" for binding in bindings]
+
+
+def processes_on(node):
+    (raylet,) = node.all_processes["raylet"]
+    return psutil.Process(raylet.process.pid).children(recursive=True)
+
+
+def lose_node(nodes, node):
+    """Kills the Ray node's processes too, as the loss of a machine would."""
+    children = processes_on(node)
+    nodes.remove_node(node, allow_graceful=False)
+    for child in children:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            child.kill()

@@ -9,7 +9,16 @@ import tempfile
 import time
 
 import pytest
-from support import QUICK_DQN, assert_same_run, command, environment, flags, rows, run
+from support import (
+    QUICK_DQN,
+    assert_same_run,
+    command,
+    environment,
+    flags,
+    lose_node,
+    rows,
+    run,
+)
 
 import tfagents_lite
 from tfagents_lite import ray_connection
@@ -124,7 +133,7 @@ def test_a_stopped_sweep_and_a_lost_node_change_no_run(tmp_path):
                 time.sleep(0.01)
             assert not any((folder / ".finished").exists() for folder in folders)
             starts = count_starts(folders)
-            nodes.remove_node(doomed, allow_graceful=False)
+            lose_node(nodes, doomed)
             brake.unlink()
             assert process.wait(300) == 0, process.stderr.read()
     assert count_starts(folders) == starts + 1

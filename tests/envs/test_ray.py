@@ -8,10 +8,9 @@ import socket
 
 import gymnasium as gym
 import numpy as np
-import psutil
 import pytest
 import toys
-from support import QUICK_DQN, TESTS, assert_same_run, rows
+from support import QUICK_DQN, TESTS, assert_same_run, lose_node, processes_on, rows
 
 import tfagents_lite
 from tfagents_lite import UserError, ray_connection
@@ -49,20 +48,6 @@ class At(tfagents_lite.Callback):
 
     def on_step(self, run, step):
         return run.step == self.step and self.action()
-
-
-def processes_on(node):
-    (raylet,) = node.all_processes["raylet"]
-    return psutil.Process(raylet.process.pid).children(recursive=True)
-
-
-def lose_node(nodes, node):
-    """Kills its actors too, as the loss of a machine would."""
-    children = processes_on(node)
-    nodes.remove_node(node, allow_graceful=False)
-    for child in children:
-        with contextlib.suppress(psutil.NoSuchProcess):
-            child.kill()
 
 
 def test_actors_are_shared_out_by_the_nodes_cores(nodes):
