@@ -1,4 +1,4 @@
-"""Draws, for the docs, each kept Atari run that has reached a published point.
+"""Draws, for the docs, each kept Atari run that has reached a point of Dopamine's curves.
 
 Usage: python benchmarks/picture.py [REFERENCE]     (as `report --reference`; default dopamine)
 """
@@ -9,7 +9,7 @@ from pathlib import Path
 from matplotlib import figure, lines
 
 from tfagents_lite import games
-from tfagents_lite.reports import charts, dopamine, runs, tables
+from tfagents_lite.reports import charts, dopamine, finals, runs, tables
 
 ROOT = Path(__file__).parents[1]
 KEY = {
@@ -20,7 +20,8 @@ KEY = {
 
 
 def main(reference="dopamine"):
-    kept = runs.find([str(ROOT / "benchmarks/runs")])
+    found = runs.find([str(ROOT / "benchmarks/runs")])
+    kept = [run for run in found if not finals.preset_of(run)]
     report = tables.build(kept, dopamine.Reference(reference))
     count, colours = len(report.published), charts.colours(report)
     chart = figure.Figure(figsize=(2 + 3 * count, 3.6), layout="constrained")
