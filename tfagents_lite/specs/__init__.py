@@ -1,0 +1,55 @@
+"""What environments, replay and agents exchange: spaces, nests of arrays and steps."""
+
+from tfagents_lite.specs.env_spec import (
+    ACTION_MASK,
+    FILL_BEHAVIORS,
+    UNKNOWN,
+    EnvSpec,
+    Step,
+    Task,
+)
+from tfagents_lite.specs.gym_spaces import (
+    batch,
+    children,
+    choices,
+    nest_of,
+    value_range,
+    zeros,
+)
+from tfagents_lite.specs.nests import (
+    Nest,
+    from_leaves,
+    leaves,
+    leaves_by_path,
+    map_nest,
+    named_leaves,
+    paths,
+    take,
+    unbatch,
+    where,
+)
+
+__all__ = [
+    "ACTION_MASK",
+    "FILL_BEHAVIORS",
+    "UNKNOWN",
+    "EnvSpec",
+    "Nest",
+    "Step",
+    "Task",
+    "batch",
+    "children",
+    "choices",
+    "from_leaves",
+    "leaves",
+    "leaves_by_path",
+    "map_nest",
+    "named_leaves",
+    "nest_of",
+    "paths",
+    "take",
+    "unbatch",
+    "value_range",
+    "where",
+    "zeros",
+]

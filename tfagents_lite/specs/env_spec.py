@@ -1,0 +1,190 @@
+"""What an agent is told of its environment and its run, and what a step gives it."""
+
+import dataclasses
+from typing import Any, NamedTuple
+
+import numpy as np
+from gymnasium import spaces
+
+from tfagents_lite import errors
+from tfagents_lite.specs.gym_spaces import (
+    MIN_IMAGE_SIDE,
+    check_space,
+    is_image,
+    nest_of,
+    zeros,
+)
+from tfagents_lite.specs.nests import Nest, leaves, leaves_by_path, map_nest
+from tfagents_lite.specs.space_json import keys_by_text, space_from_json, space_to_json
+
+ACTION_MASK = "action_mask"
+FILL_BEHAVIORS = ("zeros", "first")
+GRID_LAYOUTS = ("grid", "grid_channels_first")
+IMAGE_LAYOUTS = ("auto", "channels_first", "channels_last", *GRID_LAYOUTS)
+UNKNOWN: spaces.Space = spaces.Tuple(())  # Yet to be read from a dataset.
+_FORMAT_1_LAYOUT = "channels_first_if_few"  # How images were read in runs of format 1.
+
+
+class Step(NamedTuple):
+    """One step of a batch of environments. Every array has the batch axis first.
+
+    Observations are single frames, never stacks. `terminated` and `truncated` are never
+    both set, and the step after either is `first`.
+    """
+
+    observation: Nest  # What the action was chosen from.
+    first: np.ndarray  # Whether `observation` begins an episode.
+    action: Nest
+    reward: np.ndarray  # As the learner should see it: clipped, if that is asked for.
+    next_observation: Nest  # Where the episode ended, its true last observation.
+    terminated: np.ndarray  # Nothing follows: do not bootstrap.
+    truncated: np.ndarray  # Cut short, by a time limit say: bootstrap.
+
+
+@dataclasses.dataclass(frozen=True)
+class EnvSpec:
+    """One environment's spaces, and how its frames are stacked for the network."""
+
+    observation_space: spaces.Space
+    action_space: spaces.Space
+    stack_size: int = 1
+    fill_behavior: str = "zeros"
+    protocol: dict[str, Any] | None = None  # On Atari, how the frames are made.
+    image_layout: str = "auto"
+
+    def __post_init__(self) -> None:
+        errors.check_integers(1, stack_size=self.stack_size)
+        errors.check_choice("fill_behavior", self.fill_behavior, FILL_BEHAVIORS)
+        if self.image_layout != _FORMAT_1_LAYOUT:
+            errors.check_choice("image_layout", self.image_layout, IMAGE_LAYOUTS)
+        for name in ("observation_space", "action_space"):
+            if (space := getattr(self, name)) is not UNKNOWN:
+                check_space(name, space)
+
+    @property
+    def has_action_mask(self) -> bool:
+        space = self.observation_space
+        return isinstance(space, spaces.Dict) and ACTION_MASK in space.spaces
+
+    @property
+    def step_bytes(self) -> int:
+        """The size of one frame and one action."""
+        step = (zeros(self.observation_space), zeros(self.action_space))
+        return sum(leaf.nbytes for leaf in leaves(step))
+
+    def blank_stack(self, *batch_shape: int) -> Nest:
+        """Returns zeros shaped as the network's input.
+
+        A stack is a new last axis, newest frame last; there is none if `stack_size` is 1.
+        """
+        stack = (self.stack_size,) if self.stack_size > 1 else ()
+        return map_nest(
+            lambda leaf: np.zeros((*batch_shape, *leaf.shape, *stack), leaf.dtype),
+            nest_of(self.observation_space),
+        )
+
+    def is_grid(self, leaf: Any) -> bool:
+        """Returns whether a leaf of the observation keeps its two axes and its values."""
+        return (
+            self.image_layout in GRID_LAYOUTS
+            and isinstance(leaf, spaces.Box | spaces.MultiBinary)
+            and len(leaf.shape) in (2, 3)
+            and 0 not in leaf.shape
+        )
+
+    def is_spatial(self, leaf: spaces.Space) -> bool:
+        """Returns whether a leaf of the observation reaches the encoder as [B, H, W, C]."""
+        return is_image(leaf) or self.is_grid(leaf)
+
+    def channels_first(self, leaf: spaces.Space) -> bool:
+        """Returns whether a leaf of the observation is an image laid out as [C, H, W]."""
+        if not (self.is_spatial(leaf) and leaf.shape and len(leaf.shape) == 3):
+            return False
+        first, second, third = leaf.shape
+        if self.image_layout == "auto":
+            return first < MIN_IMAGE_SIDE or first != second == third
+        if self.image_layout == _FORMAT_1_LAYOUT:
+            return first < MIN_IMAGE_SIDE
+        return self.image_layout.endswith("channels_first")
+
+    def with_layout_of(self, trained: "EnvSpec") -> "EnvSpec":
+        """Returns this spec with images read as `trained` read them, unless a layout is set."""
+        if self.image_layout != "auto":
+            return self
+        return dataclasses.replace(self, image_layout=trained.image_layout)
+
+    def difference(self, other: "EnvSpec") -> str:
+        """Says why weights for this spec cannot serve `other`, or returns ''.
+
+        The bounds of observations do not matter.
+        """
+        ours = self._traits()
+        theirs = other.with_layout_of(self)._traits()
+        for name in ours:
+            if ours[name] != theirs[name]:
+                return (
+                    f"the {name} was {getattr(self, name)} in training, and is "
+                    f"{getattr(other, name)} here."
+                )
+        return ""
+
+    def _traits(self) -> dict[str, Any]:
+        """Returns, by field, what a policy's weights depend on."""
+        observations = nest_of(self.observation_space)
+        # Two Dicts are equal whatever their order, but a mask follows that order.
+        order = self.has_action_mask and list(
+            leaves_by_path(nest_of(self.action_space))
+        )
+        return {
+            "observation_space": map_nest(
+                lambda leaf: leaf.shape if isinstance(leaf, spaces.Box) else repr(leaf),
+                observations,
+            ),
+            "action_space": (self.action_space, order),
+            "stack_size": self.stack_size,
+            "fill_behavior": self.fill_behavior,
+            "image_layout": map_nest(
+                lambda leaf: [self.channels_first(leaf), self.is_grid(leaf)],
+                observations,
+            ),
+        }
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "observation_space": space_to_json(self.observation_space),
+            "action_space": space_to_json(self.action_space),
+            "stack_size": self.stack_size,
+            "fill_behavior": self.fill_behavior,
+            "protocol": self.protocol,
+            "image_layout": self.image_layout,
+        }
+
+    @classmethod
+    def from_json(
+        cls, saved: dict[str, Any], like: "EnvSpec | None" = None
+    ) -> "EnvSpec":
+        """Format 1 stored every key as text. The spaces of `like` say which were numbers."""
+        keys = {}
+        if like:
+            nests = (nest_of(like.observation_space), nest_of(like.action_space))
+            keys = keys_by_text(nests)
+        return cls(
+            space_from_json(saved["observation_space"], keys),
+            space_from_json(saved["action_space"], keys),
+            saved["stack_size"],
+            saved["fill_behavior"],
+            saved["protocol"],
+            saved.get("image_layout", _FORMAT_1_LAYOUT),
+        )
+
+
+@dataclasses.dataclass(frozen=True)
+class Task:
+    """What the runner tells an agent about the run."""
+
+    spec: EnvSpec
+    num_envs: int = 1
+    total_steps: int = 1_000_000
+    seed: int = 0
+    debug: bool = False  # Run eagerly.
+    overlap: bool = False  # Act while the device learns; `debug` turns it off.
