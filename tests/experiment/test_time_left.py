@@ -81,6 +81,11 @@ def test_log_lines_leave_out_the_warm_up_and_the_compiles(train, caplog):
     }
 
 
+def test_a_slow_run_is_not_rounded_to_no_speed(train, caplog):
+    train("Runner.steps = 100")
+    assert "Step 90 of 100, 0.5 steps/s" in caplog.text
+
+
 def test_a_resume_without_replay_warms_up_again(train, caplog):
     bindings = ["Runner.steps = 100", "Runner.save_replay = False"]
     train(*bindings, callbacks=[StopAt(20)])

@@ -108,9 +108,10 @@ class Progress:
         if not (self._bar.disable and due):
             return
         self._next_line = now + _SECONDS_BETWEEN_LINES
+        speed = row["steps_per_second"]
         parts = [
             f"Step {row['step']:,} of {self._total_steps:,}",
-            f"{row['steps_per_second']:,.0f} steps/s",
+            f"{speed:,.{1 if speed < 10 else 0}f} steps/s",
             *(f"{key} {row[key]:.4g}" for key in ("mean_return", "loss") if key in row),
             self._time_left.describe(),
         ]
