@@ -192,3 +192,14 @@ def test_the_readme_gives_the_final_scores_of_the_kept_runs(tmp_path):
     for preset, score in zip(presets, table(tmp_path, "finals", "score"), strict=True):
         (line,) = [line for line in readme if line.startswith(f"| `{preset}`")]
         assert f"**{float(score):.1f}**" in line
+
+
+@pytest.mark.parametrize(
+    "record", sorted(KEPT.glob("*/run.json")), ids=lambda p: p.parent.name
+)
+def test_a_kept_agent_still_plays_breakout(record):
+    before = sorted(record.parent.rglob("*"))
+    result = tfagents_lite.evaluate(record.parent, episodes=1)
+    assert result["step"] == 10_000_000
+    assert result["mean_return"] > 30  # Random play scores about 2.
+    assert sorted(record.parent.rglob("*")) == before
