@@ -36,15 +36,14 @@ class ActorCritic(Agent):
         self.value = keras.Sequential([MLP([64, 64]), keras.layers.Dense(1)])
         self.parts = {"policy": [self.logits], "value": [self.value]}
         self.build_policy()
-        self.value(task.spec.blank_stack(1))
+        self.value(task.spec.blank_stack(1))  # Builds what the policy does not call.
         self.optimizer = self.make_optimizer([self.logits, self.value])
         self.learner = self.compile(self.learn)
 
     def policy(self, observation, first, memory, rng, mode):
         logits = self.logits(observation)
-        if (
-            mode is not Mode.DETERMINISTIC
-        ):  # Gumbel noise turns the argmax into a sample.
+        if mode is not Mode.DETERMINISTIC:
+            # Gumbel noise turns the argmax into a sample.
             logits -= tf.math.log(-tf.math.log(rng.uniform(tf.shape(logits))))
         return Choice(tf.argmax(logits, axis=1), memory)
 
@@ -58,12 +57,9 @@ class ActorCritic(Agent):
             step.terminated, 0.0, self.value(step.next_observation)[:, 0]
         )
         with tf.GradientTape() as tape:
-            error = (
-                step.reward
-                + self.gamma * next_value
-                - self.value(step.observation)[:, 0]
-            )
-            log_policy = tf.nn.log_softmax(self.logits(step.observation))
+            value = self.value(step.observation, training=True)[:, 0]
+            error = step.reward + self.gamma * next_value - value
+            log_policy = tf.nn.log_softmax(self.logits(step.observation, training=True))
             taken = tf.gather(log_policy, step.action, batch_dims=1)
             loss = tf.reduce_mean(error**2 - tf.stop_gradient(error) * taken)
         self.optimizer.minimize(tape, loss, learning_rate)

@@ -12,6 +12,7 @@ from support import SMALL, advance, build, demonstrate, run, values
 
 from tfagents_lite import agents, errors, networks, startup
 from tfagents_lite.compiled import Compiled
+from tfagents_lite.networks.layer_optimizer import LayerOptimizer
 from tfagents_lite.replay import PrioritizedSampler, ReplayBuffer
 
 REPLAY = {"min_replay_history": 0, "update_period": 8, "hidden_sizes": [4]}
@@ -212,3 +213,14 @@ def test_a_batch_that_cannot_fit_in_memory_is_refused(name):
     kind, env, settings = AGENTS[name]
     with pytest.raises(errors.UserError, match="needs .* GB .* Lower batch_size"):
         build(kind, env, **{**settings, "batch_size": 10**11})
+
+
+def test_a_layer_that_is_built_after_its_optimizer_is_refused():
+    early, late = keras.layers.Dense(1), keras.layers.Dense(1, name="late")
+    inputs = tf.ones([1, 2])
+    early(inputs)
+    optimizer = LayerOptimizer(keras.optimizers.SGD, [early, late])
+    with tf.GradientTape() as tape:
+        loss = tf.reduce_sum(early(inputs) + late(inputs))
+    with pytest.raises(errors.UserError, match="late/kernel .* never be trained"):
+        optimizer.minimize(tape, loss, 0.1)

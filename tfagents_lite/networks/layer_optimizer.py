@@ -9,6 +9,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from tfagents_lite import errors
 from tfagents_lite.networks.weights import trainable
 from tfagents_lite.optimizers import OptimizerFactory
 
@@ -37,6 +38,7 @@ class LayerOptimizer:
     ) -> None:
         self.layers = list(layers)
         self.variables = trainable(layers)
+        self._built_weights = {id(w) for layer in layers for w in layer.weights}
         self.max_grad_norm = max_grad_norm
         self.optimizer = make_optimizer(learning_rate=0.0)
         self.slots = _build(self.optimizer, self.variables)
@@ -66,6 +68,7 @@ class LayerOptimizer:
             tape: The tape that `loss` was computed under.
             only: The layers to train, if not all.
         """
+        self._check_built_in_time()
         with contextlib.ExitStack() as stack:
             with contextlib.suppress(ValueError):  # The caller's tape is still open.
                 stack.enter_context(tape)
@@ -107,6 +110,15 @@ class LayerOptimizer:
         for slot in self.slots:
             if everything or id(slot.weight) in chosen:
                 slot.variable.assign(np.full(slot.variable.shape, slot.initial_value))
+
+    def _check_built_in_time(self) -> None:
+        for variable in trainable(self.layers):
+            if id(variable) not in self._built_weights:
+                raise errors.UserError(
+                    f"The weight {variable.path} was made after its optimiser, and would "
+                    "never be trained. Call each layer once before make_optimizer, as in "
+                    "layer(task.spec.blank_stack(1))."
+                )
 
 
 def _build(
