@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import toys
 
+from tfagents_lite import errors
 from tfagents_lite.envs import atari, make_env
 from tfagents_lite.envs.backend import Seeds
 
@@ -84,3 +85,8 @@ def test_a_game_that_ends_during_the_noops_is_restarted():
 
     env = atari.RandomStart(Strict(length=2), noops=9, first_action=1)
     assert {env.reset(seed=seed)[0].item() for seed in range(20)} == {1, 2}
+
+
+def test_dopamines_true_for_sticky_actions_is_refused():
+    with pytest.raises(errors.UserError, match="write 0.25"):
+        atari.AtariProtocol(sticky_action_probability=True)

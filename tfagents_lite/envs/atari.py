@@ -40,6 +40,11 @@ class AtariProtocol:
     full_action_space: bool = False
 
     def __post_init__(self) -> None:
+        if self.sticky_action_probability is True:
+            raise errors.UserError(
+                "sticky_action_probability is True, which counts as 1, so no action would "
+                "have any effect. For Dopamine's sticky actions, write 0.25."
+            )
         errors.check_numbers(
             0, 1, sticky_action_probability=self.sticky_action_probability
         )
