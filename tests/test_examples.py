@@ -54,6 +54,10 @@ def test_an_agent_from_outside_learns(tmp_path):
     assert (
         ast.literal_eval(result.stdout)["mean_return"] > 100
     )  # Random play scores 22.
+    # Its config.gin cannot name the script, so the command line must.
+    flags = [f"--base_dir={tmp_path}", "--gin_bindings=import actor_critic"]
+    printed = run(command("eval", *flags), cwd=EXAMPLES, check=True).stdout
+    assert json.loads(printed)["returns"] == ast.literal_eval(result.stdout)["returns"]
 
 
 @pytest.mark.slow

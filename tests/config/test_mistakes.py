@@ -1,5 +1,6 @@
 import pytest
 from support import QUICK_DQN
+from toys import Counter
 
 import tfagents_lite
 from tfagents_lite import UserError
@@ -81,3 +82,16 @@ def test_dopamines_names_point_to_the_migration_page(text, tmp_path):
 def test_dopamines_names_point_there_from_python_too(tmp_path):
     with pytest.raises(UserError, match="docs/migrating.md"):
         tfagents_lite.train(tmp_path, "dqn_cartpole", {"Runner.training_steps": 5})
+
+
+def test_a_binding_that_a_scope_hides_is_refused_with_the_one_to_use(tmp_path):
+    with pytest.raises(UserError, match=r"Bind learning_rate/LinearSchedule\.start\."):
+        tfagents_lite.train(tmp_path, "dqn", "LinearSchedule.start = 1e-5", env=Counter)
+
+
+@pytest.mark.parametrize(
+    "binding", ["LinearSchedule.end = 1e-5", "LinearSchedule.start = 0.25"]
+)
+def test_a_scope_hides_only_what_it_binds_to_another_value(binding, tmp_path):
+    text = "DQNAgent.learning_rate = @a/LinearSchedule()\na/LinearSchedule.start = 0.25"
+    assert train_with_file(tmp_path, text, [*QUICK_DQN, binding]) == 1

@@ -4,7 +4,7 @@ import contextlib
 import inspect
 import logging
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import gin
@@ -68,14 +68,15 @@ def isolated() -> Iterator[None]:
 def parse(files: Files, bindings: Bindings, shorthands: Mapping[str, Any]) -> set[Key]:
     """Parses in that order, so that later ones win. Returns the keys of `bindings`."""
     config = gin.config._CONFIG
-    for file in [files] if isinstance(files, str | os.PathLike) else files:
-        statements.run_file(os.fspath(file))
+    if isinstance(bindings, str):
+        bindings = [bindings]
+    _run_files([files] if isinstance(files, str | os.PathLike) else files, bindings)
     from_files = dict(config)
     config.clear()
     if isinstance(bindings, Mapping):
         bind(bindings)
     else:
-        for binding in [bindings] if isinstance(bindings, str) else bindings:
+        for binding in bindings:
             statements.run_text(binding.strip())
     given = {(*owner, name) for owner, values in config.items() for name in values}
     for owner, values in from_files.items():
@@ -111,6 +112,26 @@ def unwrap(value: Any) -> Any:
     if _is_macro(value):
         return unwrap(gin.config._CONFIG[value.config_key]["value"])
     return value.value if isinstance(value, PythonObject) else value
+
+
+def _run_files(
+    files: Sequence[str | os.PathLike[str]], bindings: Iterable[str]
+) -> None:
+    """Runs the files, after the bindings' imports if they need those.
+
+    A run's config.gin has no import for a class that its script defined. The imports do
+    not always go first, as they could make a name in a file ambiguous.
+    """
+    try:
+        for file in files:
+            statements.run_file(os.fspath(file))
+    except errors.UserError:
+        lines = [line.strip() for text in bindings for line in text.splitlines()]
+        imports = [line for line in lines if line.startswith("import ")]
+        if not imports:
+            raise
+        statements.run_text("\n".join(imports))
+        _run_files(files, bindings=())
 
 
 def _is_literal(value: Any) -> bool:

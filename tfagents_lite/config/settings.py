@@ -140,11 +140,7 @@ def _unused() -> list[Key]:
             if (scope, selector) not in referred_to:
                 unused.append((scope, selector, "value"))
             continue
-        calls = {
-            call_scope: arguments
-            for (call_scope, callee), arguments in gin.config._OPERATIVE_CONFIG.items()
-            if callee == selector and _is_within(call_scope, scope)
-        }
+        calls = _calls(scope, selector)
         module = gin.config._REGISTRY[selector].wrapped.__module__
         if not calls and not module.startswith(_LIBRARIES):
             continue  # The user's own functions may be called later.
@@ -152,23 +148,33 @@ def _unused() -> list[Key]:
             name
             for call_scope, arguments in calls.items()
             for name in arguments
-            if call_scope != eval_scope.NAME or not _is_hidden((scope, selector, name))
+            if not _hiding_scope((scope, selector, name), call_scope)
         }
         unused += [(scope, selector, name) for name in values if name not in read]
     return unused
 
 
-def _is_hidden(key: Key) -> bool:
-    """Returns whether the scope `eval` has another value in place of this binding's."""
+def _calls(scope: str, selector: str) -> dict[str, dict[str, Any]]:
+    """Returns a configurable's arguments in each scope, within `scope`, that has called it."""
+    return {
+        call_scope: arguments
+        for (call_scope, callee), arguments in gin.config._OPERATIVE_CONFIG.items()
+        if callee == selector and _is_within(call_scope, scope)
+    }
+
+
+def _hiding_scope(key: Key, call_scope: str) -> str | None:
+    """Returns the inner scope, if any, that gives a call another value than this binding's."""
     scope, selector, argument = key
-    values = [
-        gin.config._CONFIG.get((place, selector), {})
-        for place in (scope, eval_scope.NAME)
-    ]
-    if not all(argument in bound for bound in values):
-        return False
-    ours, theirs = (repr(_expand(bound[argument])) for bound in values)
-    return ours != theirs
+    values = {
+        place: repr(_expand(bound[argument]))
+        for (place, owner), bound in gin.config._CONFIG.items()
+        if owner == selector and argument in bound and _is_within(call_scope, place)
+    }
+    if scope not in values:
+        return None
+    innermost = max(values, key=len)
+    return innermost if values[innermost] != values[scope] else None
 
 
 def _is_within(scope: str, outer: str) -> bool:
@@ -179,10 +185,13 @@ def _refuse_unused(keys: list[Key]) -> None:
     lines = []
     for key in keys:
         scope, selector, argument = key
-        if not scope and _is_hidden(key):
+        inner = [_hiding_scope(key, place) for place in _calls(scope, selector)]
+        if hiders := sorted({place for place in inner if place}):
+            who = "evaluation" if hiders == [eval_scope.NAME] else "a scope"
+            names = " or ".join(_name((place, selector, argument)) for place in hiders)
             lines.append(
-                f"The binding {_name(key)} would do nothing: evaluation has its own. Bind "
-                f"{eval_scope.PREFIX}{_name(key)}."
+                f"The binding {_name(key)} would do nothing: {who} has its own. Bind "
+                f"{names}."
             )
             continue
         word = scope if selector == "gin.macro" else argument
