@@ -9,6 +9,7 @@ import socket
 import subprocess
 import sys
 import time
+from types import SimpleNamespace
 
 import psutil
 import pytest
@@ -389,3 +390,17 @@ def test_each_run_of_a_sweep_is_tracked_apart(store, tmp_path):
         assert names[seed].startswith("sweep/") and names[seed].endswith(f"seed-{seed}")
     pieces = [wandb_pieces(tmp_path / name) for name in names.values()]
     assert len({piece.name.rpartition("-")[2] for (piece,) in pieces}) == 2
+
+
+def test_runs_that_start_together_can_share_a_new_store(tmp_path, caplog):
+    new_store = f"sqlite:///{tmp_path}/mlflow.db"
+    trackers = {name: MLflow(new_store, "new", name, timeout=300) for name in "ab"}
+    for name, tracker in trackers.items():
+        folder = tmp_path / name
+        folder.mkdir()
+        tracker.on_start(SimpleNamespace(base_dir=folder, step=0, plain_settings=dict))
+    for tracker in trackers.values():
+        tracker.close("FINISHED")
+    assert [r.message for r in caplog.records if r.levelname == "WARNING"] == []
+    _, tracked = mlflow_runs(new_store, "new")
+    assert sorted(each.info.run_name for each in tracked) == ["a", "b"]

@@ -5,6 +5,7 @@ with lines for the trainer's log. If the trainer dies, it sends what it has, and
 """
 
 import contextlib
+import hashlib
 import json
 import logging
 import os
@@ -12,6 +13,7 @@ import queue
 import re
 import signal
 import sys
+import tempfile
 import threading
 import time
 import traceback
@@ -88,7 +90,8 @@ class _MLflow:
 
         self._entities = mlflow.entities
         options = start["options"]
-        client: Any = mlflow.MlflowClient(options["tracking_uri"])
+        with _store_lock(options["tracking_uri"] or mlflow.get_tracking_uri()):
+            client: Any = mlflow.MlflowClient(options["tracking_uri"])
         self._client = client
         experiment = self._experiment(options["experiment"])
         found = client.search_runs(
@@ -145,6 +148,13 @@ class _MLflow:
                 tags[f"changed/{key}"] = text
         run_tags = [self._entities.RunTag(_mlflow_key(k), v) for k, v in tags.items()]
         self._client.log_batch(self._id, params=params, tags=run_tags, synchronous=True)
+
+
+def _store_lock(uri: str) -> filelock.BaseFileLock:
+    """A new database's first client makes its tables, and two at once fail."""
+    store = hashlib.sha256(uri.encode()).hexdigest()[:16]
+    name = f"tfagents-lite-{os.getuid()}-mlflow-{store}.lock"
+    return filelock.FileLock(Path(tempfile.gettempdir(), name))
 
 
 def _mlflow_key(name: str) -> str:
