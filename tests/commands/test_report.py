@@ -136,6 +136,8 @@ def test_mistakes_are_named_and_nothing_else_is_overwritten(tmp_path, reference)
         errors.UserError, match="episodes.csv exists, and is not a report"
     ):
         report([tmp_path / "runs"], str(tmp_path / "runs/a/episodes.html"))
+    with pytest.raises(errors.UserError, match="not a folder of Dopamine's JSON"):
+        made(tmp_path, "runs", reference=str(tmp_path / "runs"))
     (tmp_path / "published/boxing.json").write_text("<html>")
     with pytest.raises(errors.UserError, match="not one of Dopamine's result files"):
         made(tmp_path, "runs", reference=reference)

@@ -112,3 +112,9 @@ def test_returns_are_averaged_over_windows_of_time(tmp_path):
         ["1.975", "1", "5.0", "5.0", "5.0"],
     ]
     assert "against hours on ALE/Pong-v5" in (tmp_path / "report.html").read_text()
+
+
+def test_a_run_that_a_callback_ended_early_gets_no_verdict(tmp_path):
+    write_run(tmp_path / "a", "pqn_atari", "Breakout", 5_000_000, [400] * 100)
+    (tmp_path / "a/run.json").write_text('{"starts": [], "ended_by_callback": true}')
+    assert table(tmp_path, "finals", "verdict") == []

@@ -1,9 +1,13 @@
 import base64
+import contextlib
 import csv
 import re
+import signal
 
 import pytest
+from support import QUICK_DQN, StopAt
 
+import tfagents_lite
 from tfagents_lite import errors
 from tfagents_lite.commands.report import report
 
@@ -184,3 +188,23 @@ def test_a_note_warns_of_finished_runs_of_different_lengths(
     table(tmp_path, "ranking")
     note = "different numbers of steps: from 20 to 2,000."
     assert (note in capsys.readouterr().out) == is_noted
+
+
+def test_a_run_that_its_callback_ended_is_finished_until_it_resumes(tmp_path):
+    def train(name, gamma, callback):
+        bindings = [*QUICK_DQN, "Runner.log_period = 20", f"DQNAgent.gamma = {gamma}"]
+        tfagents_lite.train(
+            tmp_path / name, "dqn_cartpole", bindings, steps=100, callbacks=[callback]
+        )
+
+    class Interrupt:
+        def on_metrics(self, row):
+            signal.raise_signal(signal.SIGINT)
+
+    train("whole", 0.1, StopAt(1000))
+    train("short", 0.2, StopAt(60))
+    assert table(tmp_path, "ranking", "unfinished") == [["0"], ["0"]]
+    assert "steps: from 60 to 100" in (tmp_path / "report.html").read_text()
+    with contextlib.suppress(KeyboardInterrupt):
+        train("short", 0.2, Interrupt())
+    assert table(tmp_path, "ranking", "unfinished") == [["0"], ["1"]]

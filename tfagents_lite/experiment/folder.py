@@ -141,6 +141,12 @@ class RunFolder:
             with self._layout.writing():
                 self._write_record(record)
 
+    def note_ended_by_callback(self) -> None:
+        """Records that the run is short by its own rule. The next start forgets that."""
+        if self._record.exists():
+            with self._layout.writing():
+                self._write_record(self.read() | {"ended_by_callback": True})
+
     def last_checkpoint(self) -> int:
         """Returns the step of the last checkpoint that was written, even if it is gone."""
         return self.read().get("last_checkpoint", 0) if self._record.exists() else 0

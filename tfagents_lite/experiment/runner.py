@@ -187,11 +187,10 @@ class Runner(RunnerArguments):
             while self._do_chores():
                 self._step()
                 progress.advance(agent.steps)
+            by_callback = self._callbacks.stop_requested
             self._call_and_save_again("on_end")
             if agent.steps < self.steps:
-                _log.info(
-                    "Stopped and saved at step %d. Run it again to resume.", agent.steps
-                )
+                self._note_stop(by_callback)
         return agent.steps
 
     def close(self) -> None:
@@ -275,6 +274,14 @@ class Runner(RunnerArguments):
 
     def _is_stopping(self) -> bool:
         return bool(self._signals.received or self._callbacks.stop_requested)
+
+    def _note_stop(self, by_callback: bool) -> None:
+        step = self._agent.steps
+        if by_callback:
+            self._folder.note_ended_by_callback()
+            _log.info("A callback ended the run, which is saved at step %d.", step)
+        else:
+            _log.info("Stopped and saved at step %d. Run it again to resume.", step)
 
     def _call_and_save_again(self, hook: str) -> None:
         """Calls a hook that follows a checkpoint, and puts what it changed into that one."""

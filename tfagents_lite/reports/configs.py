@@ -5,7 +5,7 @@ import json
 import re
 import tokenize
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from gin import config_parser
 
@@ -75,21 +75,32 @@ def shaping(settings: Settings) -> Settings:
     return kept
 
 
-def earlier_values(record: Path) -> Settings:
-    """Returns, from a run.json, the values that learning had before a resume changed them."""
-    if not record.exists():
-        return {}
+class Record(NamedTuple):
+    """What a report needs of a run.json.
+
+    Attributes:
+        earlier_values: Those that learning had before a resume changed them.
+    """
+
+    earlier_values: Settings
+    ended_by_callback: bool
+
+
+def read_record(path: Path) -> Record:
+    if not path.exists():
+        return Record({}, False)
     earlier = {}
     try:
-        for start in json.loads(record.read_text(encoding="utf-8-sig"))["starts"]:
+        record = json.loads(path.read_text(encoding="utf-8-sig"))
+        for start in record["starts"]:
             for change in start["changes"]:
                 name, _, values = change.partition(": ")
                 if not _BOOKKEEPING.fullmatch(name):
                     old, _, _ = values.partition(" -> ")
                     earlier[f"{name} until step {start['step']}"] = old
     except (OSError, ValueError, LookupError, TypeError, AttributeError):
-        raise errors.UserError(f"{record} is damaged, or not a run's.") from None
-    return earlier
+        raise errors.UserError(f"{path} is damaged, or not a run's.") from None
+    return Record(earlier, record.get("ended_by_callback", False))
 
 
 @dataclasses.dataclass(frozen=True)

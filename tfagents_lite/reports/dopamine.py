@@ -40,7 +40,7 @@ class Reference:
             cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
             key = hashlib.sha256(self._address.encode()).hexdigest()[:16]
             self._folder = cache / "tfagents-lite" / key
-        elif not self._folder.is_dir():
+        elif not any(self._folder.glob("*.json")):
             raise errors.UserError(
                 f"--reference={source} is not a folder of Dopamine's JSON files, an "
                 "address, or 'dopamine'."

@@ -94,7 +94,8 @@ def _rows_for(preset: str, env: str) -> list[dict[str, str]]:
 
 
 def _is_whole(run: Run, preset: str) -> bool:
-    if run.goal != matching.preset_settings(preset)["Runner.steps"] or not run.finished:
+    steps = matching.preset_settings(preset)["Runner.steps"]
+    if run.goal != steps or run.reached < steps:
         return False
     evaluations = run.logs[EVALUATIONS].get("mean_return")
     evaluated_at_end = evaluations is not None and evaluations.steps[-1] >= run.goal

@@ -11,7 +11,7 @@ import numpy as np
 from tfagents_lite import csv_logs, errors
 from tfagents_lite.reports.configs import (
     Settings,
-    earlier_values,
+    read_record,
     read_settings,
     shaping,
 )
@@ -55,6 +55,7 @@ class Run:
     seconds: np.ndarray
     goal: int
     reached: int
+    ended_by_callback: bool
     evaluation: float | None
     unexplained_steps: int
     logs: dict[str, dict[str, Series]]
@@ -64,7 +65,7 @@ class Run:
 
     @property
     def finished(self) -> bool:
-        return self.reached >= self.goal
+        return self.reached >= self.goal or self.ended_by_callback
 
 
 @dataclasses.dataclass(frozen=True)
@@ -127,17 +128,19 @@ def _read(folder: Path) -> Run:
     env = settings.get("make_env.env")
     evaluations = csv_logs.read(folder / EVALUATIONS)
     best_by = settings.get("Runner.best_by")
+    record = read_record(folder / "run.json")
     tune, trial = _place_in_tune(folder.resolve())
     return Run(
         name=str(folder),
         env=env if isinstance(env, str) else "(unnamed)",
         seed=_integer(settings, "Runner.seed", 0),
-        settings=shaping(settings) | earlier_values(folder / "run.json"),
+        settings=shaping(settings) | record.earlier_values,
         steps=games.steps,
         returns=games.returns,
         seconds=games.seconds,
         goal=goal,
         reached=reached,
+        ended_by_callback=record.ended_by_callback,
         evaluation=_latest_evaluation(evaluations),
         unexplained_steps=0 if is_counted else _steps_in_no_game(games, num_envs),
         logs={METRICS: _series(metrics), EVALUATIONS: _series(evaluations)},

@@ -129,9 +129,8 @@ def _ranking_cautions(groups: Groups) -> Iterator[str]:
                 f"The configurations on {env} were evaluated with different "
                 f"{', '.join(names)}, so their scores may not be comparable."
             )
-        lengths = sorted(
-            {run.goal for run in runs.values() if run.finished and run.goal}
-        )
+        finished = [run for run in runs.values() if run.finished and run.goal]
+        lengths = sorted({min(run.goal, run.reached) for run in finished})
         if len(lengths) > 1:
             yield (
                 f"The configurations on {env} trained for different numbers of steps: "
