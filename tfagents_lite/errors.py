@@ -33,6 +33,13 @@ def suggestion(name: str, known: Iterable[str]) -> str:
     return f" Did you mean '{by_lower_case[nearest[0]]}'?" if nearest else ""
 
 
+def no_module(module: str) -> str:
+    return (
+        f"There is no module '{module}' here. If it is yours, work in its folder or add "
+        "that to PYTHONPATH."
+    )
+
+
 def check_integers(low: int, **settings: Any) -> None:
     """Refuses, by name, any setting that is not an integer of at least `low`."""
     for name, value in settings.items():

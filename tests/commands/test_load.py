@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import toys
 from gymnasium import spaces
+from support import QUICK_DQN
 from untrained import VECTOR, Masking, make_run
 
 import tfagents_lite
@@ -188,3 +189,10 @@ def test_reset_refuses_what_names_no_rows(batched, rows):
 def test_a_bad_batch_size_is_refused(r2d2, size):
     with pytest.raises(UserError, match="batch_size"):
         tfagents_lite.load(r2d2, batch_size=size)
+
+
+def test_an_unwrapped_observation_is_refused_with_a_word_on_wrappers(tmp_path):
+    bindings = [*QUICK_DQN, "make_env.wrappers = [@ActionMaskFromInfo]"]
+    tfagents_lite.train(tmp_path, "dqn_cartpole", bindings, env=toys.Masked, steps=1)
+    with pytest.raises(UserError, match="does not apply the run's make_env.wrappers"):
+        tfagents_lite.load(tmp_path).act(toys.Masked().reset()[0])

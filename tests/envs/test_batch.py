@@ -159,7 +159,8 @@ def test_cartpole_without_velocities():
     [
         ("CartPol-v1", {}, "Did you mean 'CartPole-v1'"),
         ("ALE/pong-v5", {}, "Did you mean 'ALE/Pong-v5'"),
-        ("no_such_module:Env-v0", {}, "no module 'no_such_module'"),
+        ("no_such_module:Env-v0", {}, "no module 'no_such_module'.*PYTHONPATH"),
+        ("toys:Unlisted-v0", {}, "toys must call gymnasium.register"),
         (None, {}, "--env"),
         ("CartPole-v1", {"kwargs": {"gravty": 1}}, "gravty"),
         ("CartPole-v1", {"fill_behavior": "last"}, "fill_behavior must be one of"),
@@ -175,3 +176,12 @@ def test_cartpole_without_velocities():
 def test_mistakes_are_named(env, options, message):
     with pytest.raises(errors.UserError, match=message):
         make_env(env, **options)
+
+
+def test_no_game_has_finished_after_a_reset():
+    envs = started(lambda: toys.Counter(length=2))
+    assert envs.finished == []
+    play(envs, 2)
+    assert len(envs.finished) == 1
+    envs.reset(0)
+    assert envs.finished == []

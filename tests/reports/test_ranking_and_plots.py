@@ -49,7 +49,7 @@ def test_configurations_rank_by_the_mean_of_their_latest_evaluations(tmp_path, c
         ["3", "0.1", "4.0", "7.0"],
         ["4", "0.3", "50.0", "50.0"],  # It is unfinished.
     ]
-    assert "\nrank  configuration" in capsys.readouterr().out
+    assert "\nRanking:\nrank  configuration" in capsys.readouterr().out
     assert "<h2>Ranking</h2>" in (tmp_path / "report.html").read_text()
 
 

@@ -41,7 +41,7 @@ _FLAGS: dict[str, tuple[Callable[..., Any], str]] = {
     "dataset": (flags.DEFINE_string, "A new Minari dataset's id, or a folder for it."),
     "out": (
         flags.DEFINE_string,
-        "For export, a new folder; for report, an .html file.",
+        "For export, a new folder; for report, an .html file (report.html).",
     ),
     "format": (flags.DEFINE_string, "savedmodel (default), litert or onnx."),
     "reference": (

@@ -11,7 +11,7 @@ from tfagents_lite.agents.actor import Decision
 from tfagents_lite.agents.base import Agent, Mode
 from tfagents_lite.commands import answers
 from tfagents_lite.commands.policy_inputs import PolicyInputs
-from tfagents_lite.commands.trained import open_run
+from tfagents_lite.commands.trained import has_wrappers, open_run
 from tfagents_lite.config import parsing
 
 
@@ -19,13 +19,18 @@ class Policy:
     """Acts in one environment or in a batch, and keeps their frame stacks and memory."""
 
     def __init__(
-        self, agent: Agent, deterministic: bool, seed: int, batch_size: int | None
+        self,
+        agent: Agent,
+        deterministic: bool,
+        seed: int,
+        batch_size: int | None,
+        wrapped: bool = False,
     ) -> None:
         self.observation_space = agent.spec.observation_space
         self.action_space = agent.spec.action_space
         self._batched = batch_size is not None
         self._reads_reward = agent.memory_feedback is not None
-        self._inputs = PolicyInputs(agent.spec, batch_size)
+        self._inputs = PolicyInputs(agent.spec, batch_size, wrapped)
         count = batch_size or 1
         self._first = np.ones(count, bool)
         self._actor = agent.make_actor(
@@ -123,4 +128,4 @@ def load(
             stack = specs.leaves(run.agent.spec.blank_stack())
             floats = sum(leaf.size for leaf in stack) + run.agent.memory_size
             errors.check_memory("The batch_size", batch_size * floats * 4, "Lower it.")
-        return Policy(run.agent, deterministic, seed, batch_size)
+        return Policy(run.agent, deterministic, seed, batch_size, has_wrappers())

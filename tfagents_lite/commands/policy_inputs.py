@@ -16,10 +16,13 @@ class PolicyInputs:
     """Gives batches. With no `batch_size`, it takes single values and gives batches of one.
 
     Each reader takes the name of the `method` that was called, for its messages, and
-    `first`: which rows begin an episode.
+    `first`: which rows begin an episode. `wrapped` says whether the run has wrappers.
     """
 
-    def __init__(self, spec: specs.EnvSpec, batch_size: int | None) -> None:
+    def __init__(
+        self, spec: specs.EnvSpec, batch_size: int | None, wrapped: bool
+    ) -> None:
+        self._wrapped = wrapped
         self._batch_size = batch_size
         self._mask = ActionMask(spec) if spec.has_action_mask else None
         self._reader: ObservationReader | _BatchReader
@@ -36,6 +39,10 @@ class PolicyInputs:
             message = self._message(method, error)
             if isinstance(given, tuple) and given[1:] and isinstance(given[-1], dict):
                 message += " Pass only the first value that reset or step returns."
+            elif self._wrapped:
+                message += (
+                    " A loaded policy does not apply the run's make_env.wrappers."
+                )
             raise errors.UserError(message) from None
         return frame
 

@@ -105,6 +105,11 @@ def open_run(
             yield Trained(runner, agent, saved["step"], check_bindings)
 
 
+def has_wrappers() -> bool:
+    """Returns whether the run that is open was trained through `make_env.wrappers`."""
+    return bool(gin.get_bindings(_MAKE_ENV, resolve_references=False).get("wrappers"))
+
+
 def _has_own_env(saved: dict[str, str]) -> bool:
     """Returns whether evaluation names an environment, which `env` must replace."""
     return _EVAL_ENV in saved or "env" in _own_bindings()

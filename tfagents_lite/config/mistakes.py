@@ -56,7 +56,7 @@ def unparsable(location: Location, reason: str) -> errors.UserError:
 def missing_module(module: str) -> str:
     if module.partition(".")[0] == "dopamine":
         return f"{module} is Dopamine's. {_DOPAMINE_ADVICE}"
-    return f"There is no module '{module}' here."
+    return errors.no_module(module)
 
 
 def refused_name(error: Exception) -> str:

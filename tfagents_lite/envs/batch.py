@@ -52,6 +52,7 @@ class EnvBatch:
         self.spec = spec
         self.num_envs = num_envs
         self._mask = ActionMask(spec) if spec.has_action_mask else None
+        self.finished: list[Game] = []
         self._steps = -1  # Until they are reset or restored.
         self._clip_rewards = clip_rewards
         self._terminal_on_life_loss = terminal_on_life_loss
@@ -144,6 +145,7 @@ class EnvBatch:
         self._start([fresh_log(episode) for episode in episodes])
         self._check_mask()
         self.first = np.ones(self.num_envs, bool)
+        self.finished = []
         self._scores = np.zeros(self.num_envs)
         self._lengths = np.zeros(self.num_envs, np.int64)
 

@@ -249,7 +249,7 @@ def _look_up(env_id: str) -> gym.envs.registration.EnvSpec:
             if not f"{module}.".startswith(f"{error.name}."):
                 raise  # The module is there, and one of its own imports failed.
             raise errors.UserError(
-                f"Cannot make '{env_id}': there is no module '{module}' here."
+                f"Cannot make '{env_id}'. {errors.no_module(module)}"
             ) from None
     _register_extras(name)
     versions = [s for s in gym.registry.values() if s.id.rpartition("-v")[0] == name]
@@ -257,9 +257,12 @@ def _look_up(env_id: str) -> gym.envs.registration.EnvSpec:
         return gym.registry[name]
     if versions:
         return max(versions, key=lambda spec: spec.version or 0)
-    raise errors.UserError(
-        f"Unknown environment '{name}'.{errors.suggestion(name, gym.registry)}"
-    )
+    advice = errors.suggestion(name, gym.registry)
+    if module:
+        advice += (
+            f" To add it, {module} must call gymnasium.register({name!r}, ItsClass)."
+        )
+    raise errors.UserError(f"Unknown environment '{name}'.{advice}")
 
 
 def _register_extras(name: str) -> None:

@@ -180,22 +180,16 @@ def summary(report: Report) -> str:
         }
         for rows in points.values()
     ]
-    tables = filter(
-        None,
-        (
-            report.tables["scores"],
-            report.tables["aggregates"],
-            latest,
-            report.tables["finals"],
-            report.tables["ranking"],
-        ),
-    )
+    all_rows = report.tables | {"comparison": latest}
+    tables = [
+        f"{_SECTIONS[name][0]}:\n{_text_table(all_rows[name])}"
+        for name in ("scores", "aggregates", "comparison", "finals", "ranking")
+        if all_rows[name]
+    ]
     left_out = [
         f"Left out {row['run']}: {row['reason']}" for row in report.tables["left_out"]
     ]
-    return "\n\n".join(
-        [*map(_text_table, tables), *map(_cell, report.notes + left_out)]
-    )
+    return "\n\n".join([*tables, *map(_cell, report.notes + left_out)])
 
 
 def _columns(rows: list[Row]) -> dict[str, bool]:
