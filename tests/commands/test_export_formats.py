@@ -290,3 +290,11 @@ def test_a_stored_export_of_format_3_runs(name):
         frames = outputs["next_state_frames"]
     assert outputs["action"].tolist() == [0, 1]
     assert outputs["value"].tolist() == outputs["q_values"].max(axis=1).tolist()
+
+
+@pytest.mark.parametrize("deterministic", [True, False])
+def test_an_export_warns_if_evaluation_samples(deterministic, tmp_path, caplog):
+    bindings = {"PPOAgent.deterministic_eval": deterministic}
+    folder = make_run(tmp_path, "ppo", MASKED, bindings)
+    tfagents_lite.export(folder, out=tmp_path / "policy")
+    assert ("sample from its `probabilities`" in caplog.text) != deterministic

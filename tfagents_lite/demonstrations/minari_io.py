@@ -40,7 +40,8 @@ def open_dataset(source: str) -> Any:
         local = [str(path.parent.relative_to(root)) for path in root.rglob("data")]
         raise errors.UserError(
             f"'{source}' is neither a Minari dataset on this machine nor an .npz file."
-            f"{errors.suggestion(source, local)} `minari download` fetches published ones."
+            f"{errors.suggestion(source, local)} A relative path starts at the working "
+            "directory, also on a resume. `minari download` fetches published datasets."
         )
     minari = _minari()
     storages = _minari(".dataset.minari_storage").MinariStorage

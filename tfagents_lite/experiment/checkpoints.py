@@ -43,8 +43,8 @@ def read_weights(base_dir: Path, checkpoint: str | int) -> dict[str, Any]:
     if checkpoint == "best":
         if not layout.best.exists():
             raise errors.UserError(
-                f"{base_dir} has no best weights: it was never evaluated, or never with a "
-                "number for Runner.best_by."
+                f"{base_dir} has no best weights: {layout.best} is missing. A run writes it "
+                "at its first evaluation that has a number for Runner.best_by."
             )
         return archive.load(layout.best)
     recent = {step: path / WEIGHTS for step, path in layout.saved_checkpoints().items()}

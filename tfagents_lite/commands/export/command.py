@@ -51,6 +51,12 @@ def export(
         run.step,
         out,
     )
+    if not getattr(run.agent, "deterministic_eval", True):
+        _log.warning(
+            "This run's evaluations sample their actions, and the model's `action` is the "
+            "likeliest, which may score less or get stuck. To play as they do, sample from "
+            "its `probabilities`, which discrete actions have."
+        )
 
 
 def _protocol(run: Trained, graph: PolicyGraph, format: str) -> dict[str, Any]:
