@@ -14,7 +14,14 @@ import numpy as np
 import tensorflow as tf
 
 from tfagents_lite import errors, schedules, specs
-from tfagents_lite.agents import arguments, encoder_transfer, resets, saving, scaling
+from tfagents_lite.agents import (
+    adjusting,
+    arguments,
+    encoder_transfer,
+    resets,
+    saving,
+    scaling,
+)
 from tfagents_lite.agents.actor import Actor, Choice, Feedback, Mode
 from tfagents_lite.agents.auxiliary import AuxiliaryLosses
 from tfagents_lite.agents.averages import Averages, check_finite
@@ -268,7 +275,8 @@ class Agent(abc.ABC):
         self.host_rng.bit_generator.state = state["host_rng"]
         self.actor.restore(state["actor"])
         self._averages.sums = state["sums"]
-        overrides = self.overrides.to_restore(state.get("overrides", {}), self._setting)
+        current = functools.partial(adjusting.read, self)
+        overrides = self.overrides.to_restore(state.get("overrides", {}), current)
         for name, value in overrides.items():
             self._set(name, value)
 
@@ -366,37 +374,7 @@ class Agent(abc.ABC):
         """
         return [self._rate], [self._graph, *self._layer_optimizers]
 
-    def _holders(self, name: str) -> list[Any]:
-        """Returns the parts that hold a setting. If none does, the agent itself must."""
-        if name not in self.adjustable:
-            raise errors.UserError(
-                f"'{name}' is not a setting that can change in a run that has started. "
-                f"These can: {', '.join(sorted(self.adjustable))}."
-            )
-        on_host, in_graph = self._parts_with_settings()
-        if holders := [part for part in on_host + in_graph if hasattr(part, name)]:
-            return holders
-        if not hasattr(self, name):
-            raise errors.UserError(
-                f"{type(self).__name__}.{name} can change only when a run resumes."
-            )
-        return [self]
-
-    def _setting(self, name: str) -> Any:
-        return getattr(self._holders(name)[0], name)
-
     def _set(self, name: str, value: Any) -> None:
-        holders = self._holders(name)
-        arguments.check(**{name: value})
-        for holder in holders:
-            if holder is not self and dataclasses.is_dataclass(holder):
-                # A trial copy, so that the part checks the value against its others.
-                dataclasses.replace(holder, **{name: value})  # type: ignore[type-var]
-        old = self._setting(name)
-        self.overrides.note(name, old, value)
-        for holder in holders:
-            setattr(holder, name, value)
-        on_host = {id(part) for part in self._parts_with_settings()[0]}
-        if value != old and not all(id(holder) in on_host for holder in holders):
+        if adjusting.change(self, name, value):
             for compiled, option in self._xla_option.items():
                 compiled.retrace(getattr(self._graph, option))
