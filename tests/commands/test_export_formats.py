@@ -12,10 +12,11 @@ import toys
 from ai_edge_litert.interpreter import Interpreter
 from gymnasium import spaces
 from support import TESTS, command, run
-from untrained import VECTOR, Masking, make_run
+from untrained import VECTOR, Masking, OwnAgent, make_run
 
 import tfagents_lite
 from tfagents_lite import UserError, distributions, specs
+from tfagents_lite.agents import Mode
 from tfagents_lite.commands.export.formats import import_onnxruntime
 
 CONVERTED = ["litert", "onnx"]
@@ -298,3 +299,15 @@ def test_an_export_warns_if_evaluation_samples(deterministic, tmp_path, caplog):
     folder = make_run(tmp_path, "ppo", MASKED, bindings)
     tfagents_lite.export(folder, out=tmp_path / "policy")
     assert ("sample from its `probabilities`" in caplog.text) != deterministic
+
+
+def test_an_export_warns_if_an_agent_of_ones_own_samples(tmp_path, caplog, monkeypatch):
+    monkeypatch.setattr(OwnAgent, "evaluation_mode", Mode.SAMPLE)
+    folder = make_run(tmp_path, None, toys.Counter, {"Runner.agent": "@OwnAgent"})
+    tfagents_lite.export(folder, out=tmp_path / "policy")
+    assert "evaluations sample their actions" in caplog.text
+
+
+def test_an_export_of_q_values_does_not_warn_of_sampling(tmp_path, caplog):
+    tfagents_lite.export(make_run(tmp_path, "dqn", MASKED), out=tmp_path / "policy")
+    assert "evaluations sample their actions" not in caplog.text

@@ -196,3 +196,11 @@ def test_an_unwrapped_observation_is_refused_with_a_word_on_wrappers(tmp_path):
     tfagents_lite.train(tmp_path, "dqn_cartpole", bindings, env=toys.Masked, steps=1)
     with pytest.raises(UserError, match="does not apply the run's make_env.wrappers"):
         tfagents_lite.load(tmp_path).act(toys.Masked().reset()[0])
+
+
+def test_a_macro_for_no_wrappers_brings_no_word_on_them(tmp_path):
+    bindings = [*QUICK_DQN, "WRAPPERS = []", "make_env.wrappers = %WRAPPERS"]
+    tfagents_lite.train(tmp_path, "dqn_cartpole", bindings, steps=1)
+    with pytest.raises(UserError, match="shape") as refusal:
+        tfagents_lite.load(tmp_path).act([0.0])
+    assert "wrappers" not in str(refusal.value)

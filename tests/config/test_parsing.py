@@ -53,3 +53,9 @@ def test_a_bad_file_is_named(content, message, tmp_path):
     (tmp_path / "bad.gin").write_bytes(content)
     with parsing.isolated(), pytest.raises(UserError, match=message):
         parsing.parse(tmp_path / "bad.gin", [], {})
+
+
+def test_a_broken_file_is_refused_when_the_files_come_from_a_glob(tmp_path):
+    (tmp_path / "broken.gin").write_text("NoSuchClass.size = 1\n")
+    with parsing.isolated(), pytest.raises(UserError, match="NoSuchClass"):
+        parsing.parse(tmp_path.glob("*.gin"), ["import json"], {})

@@ -107,7 +107,8 @@ def open_run(
 
 def has_wrappers() -> bool:
     """Returns whether the run that is open was trained through `make_env.wrappers`."""
-    return bool(gin.get_bindings(_MAKE_ENV, resolve_references=False).get("wrappers"))
+    bound = gin.get_bindings(_MAKE_ENV, resolve_references=False)
+    return bool(parsing.unwrap(bound.get("wrappers")))
 
 
 def _has_own_env(saved: dict[str, str]) -> bool:

@@ -68,9 +68,11 @@ def isolated() -> Iterator[None]:
 def parse(files: Files, bindings: Bindings, shorthands: Mapping[str, Any]) -> set[Key]:
     """Parses in that order, so that later ones win. Returns the keys of `bindings`."""
     config = gin.config._CONFIG
-    if isinstance(bindings, str):
-        bindings = [bindings]
-    _run_files([files] if isinstance(files, str | os.PathLike) else files, bindings)
+    # As lists, since they may be read twice, which a generator would not survive.
+    files = [files] if isinstance(files, str | os.PathLike) else list(files)
+    if not isinstance(bindings, Mapping):
+        bindings = [bindings] if isinstance(bindings, str) else list(bindings)
+    _run_files(files, bindings)
     from_files = dict(config)
     config.clear()
     if isinstance(bindings, Mapping):

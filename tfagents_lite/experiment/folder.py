@@ -136,20 +136,21 @@ class RunFolder:
 
     def note_checkpoint(self, step: int) -> None:
         """Records that the run has saved, so that no start erases its results unawares."""
-        if self._record.exists():
-            record = self.read() | {"checkpointed": True, "last_checkpoint": step}
-            with self._layout.writing():
-                self._write_record(record)
+        self._update_record(checkpointed=True, last_checkpoint=step)
 
     def note_ended_by_callback(self) -> None:
         """Records that the run is short by its own rule. The next start forgets that."""
-        if self._record.exists():
-            with self._layout.writing():
-                self._write_record(self.read() | {"ended_by_callback": True})
+        self._update_record(ended_by_callback=True)
 
     def last_checkpoint(self) -> int:
         """Returns the step of the last checkpoint that was written, even if it is gone."""
         return self.read().get("last_checkpoint", 0) if self._record.exists() else 0
+
+    def _update_record(self, **entries: Any) -> None:
+        if self._record.exists():
+            record = self.read() | entries
+            with self._layout.writing():
+                self._write_record(record)
 
     def _write_record(self, record: dict[str, Any]) -> None:
         archive.write_atomically(self._record, json.dumps(record, indent=2).encode())

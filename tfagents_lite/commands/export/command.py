@@ -9,6 +9,7 @@ from typing import Any
 import tensorflow as tf
 
 from tfagents_lite import archive, errors
+from tfagents_lite.agents import Mode
 from tfagents_lite.commands.export import formats, verification
 from tfagents_lite.commands.export.graph import PolicyGraph
 from tfagents_lite.commands.trained import Trained, open_run
@@ -51,7 +52,8 @@ def export(
         run.step,
         out,
     )
-    if not getattr(run.agent, "deterministic_eval", True):
+    # An agent with Q-values is greedy in evaluation too, but for a small epsilon.
+    if run.agent.evaluation_mode is Mode.SAMPLE and "q_values" not in graph.outputs:
         _log.warning(
             "This run's evaluations sample their actions, and the model's `action` is the "
             "likeliest, which may score less or get stuck. To play as they do, sample from "
