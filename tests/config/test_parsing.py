@@ -59,3 +59,16 @@ def test_a_broken_file_is_refused_when_the_files_come_from_a_glob(tmp_path):
     (tmp_path / "broken.gin").write_text("NoSuchClass.size = 1\n")
     with parsing.isolated(), pytest.raises(UserError, match="NoSuchClass"):
         parsing.parse(tmp_path.glob("*.gin"), ["import json"], {})
+
+
+def test_bindings_from_a_generator_apply_when_a_file_needs_their_import(
+    tmp_path, monkeypatch
+):
+    module = "import gin\n@gin.configurable\ndef late(size=0): return size\n"
+    (tmp_path / "imported_late.py").write_text(module)
+    (tmp_path / "run.gin").write_text("late.size = 1\n")
+    monkeypatch.syspath_prepend(tmp_path)
+    bindings = iter(["import imported_late", "late.size = 2"])
+    with parsing.isolated():
+        parsing.parse(tmp_path / "run.gin", bindings, {})
+        assert gin.query_parameter("late.size") == 2
