@@ -194,11 +194,12 @@ def test_the_readme_gives_the_final_scores_of_the_kept_runs(tmp_path):
         assert f"**{float(score):.1f}**" in line
 
 
-@pytest.mark.parametrize("preset", ["ppo_lstm_atari"])
+@pytest.mark.parametrize("preset", ["ppo_lstm_atari", "pqn_atari"])
 def test_a_kept_agent_still_plays_breakout(preset):
     folder = KEPT / f"{preset}-Breakout-seed-0"
     before = sorted(folder.rglob("*"))
-    result = tfagents_lite.evaluate(folder, episodes=1)
+    cap = {"Runner.eval_max_steps": 1500}  # PQN can go on long after its last point.
+    result = tfagents_lite.evaluate(folder, episodes=1, gin_bindings=cap)
     assert result["step"] == 10_000_000
     assert result["mean_return"] > 30  # Random play scores about 2.
     assert sorted(folder.rglob("*")) == before
