@@ -54,7 +54,9 @@ def test_atari_100k_is_judged_on_the_finished_seeds_last_evaluations(tmp_path, c
     assert table(tmp_path, "finals", "runs", "score", "tolerance", "verdict") == [
         ["2", "3.0", "6.2", "within"]
     ]
-    assert "Agarwal et al. 2021" in capsys.readouterr().out
+    out = capsys.readouterr().out
+    assert "Agarwal et al. 2021" in out
+    assert "an evaluation at its end, so it counts only 2 of the 3 runs." in out
 
 
 def test_each_published_set_of_runs_gives_a_verdict(tmp_path):

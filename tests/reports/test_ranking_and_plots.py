@@ -190,6 +190,27 @@ def test_a_note_warns_of_finished_runs_of_different_lengths(
     assert (note in capsys.readouterr().out) == is_noted
 
 
+@pytest.mark.parametrize(("end", "is_noted"), [(2000, True), (500, False)])
+def test_a_note_warns_of_pooled_seeds_of_different_lengths(
+    end, is_noted, tmp_path, capsys
+):
+    write_run(tmp_path / "a", 0.1, "20,1,0")
+    more = "Runner.steps = 2000"
+    write_run(tmp_path / "b", 0.1, f"{end},2,0", seed=1, more=more, end=end)
+    assert table(tmp_path, "scores", "runs") == [["2"]]
+    out = capsys.readouterr().out
+    assert ("averages finished runs of 20 to 2,000 steps" in out) == is_noted
+    assert "The configurations" not in out
+
+
+def test_the_note_on_lengths_counts_every_seed(tmp_path, capsys):
+    write_run(tmp_path / "a", 0.1, "20,1,0")
+    write_run(tmp_path / "b", 0.2, "10,1,0", end=10)  # It is unfinished.
+    write_run(tmp_path / "c", 0.2, "50,1,0", seed=1, more="Runner.steps = 50", end=50)
+    table(tmp_path, "ranking")
+    assert "different numbers of steps: from 20 to 50." in capsys.readouterr().out
+
+
 def test_a_run_that_its_callback_ended_is_finished_until_it_resumes(tmp_path):
     def train(name, gamma, callback):
         bindings = [*QUICK_DQN, "Runner.log_period = 20", f"DQNAgent.gamma = {gamma}"]

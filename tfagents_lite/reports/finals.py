@@ -72,14 +72,17 @@ def rows(seeds: Sequence[Run]) -> Iterator[dict[str, Any]]:
 
 
 def note(label: str, seeds: Sequence[Run]) -> str | None:
-    """Says why a run of such a preset has no verdict."""
+    """Says why a run of such a preset has no verdict, or is left out of one."""
     preset, env = preset_of(seeds[0]), seeds[0].env
-    if not preset or any(rows(seeds)):
+    counted = max((row["runs"] for row in rows(seeds)), default=0)
+    if not preset or counted == len(seeds):
         return None
     if not _rows_for(preset, env):
         return f"No published final score of {preset} on {env} ships with the library."
     steps = matching.preset_settings(preset)["Runner.steps"]
     end = ", and an evaluation at its end" * (_kind(preset) == "evaluation")
+    if counted:
+        end += f", so it counts only {counted} of the {len(seeds)} runs"
     return (
         f"A verdict on {label} on {env} needs a finished run of {steps:,} steps{end}."
     )

@@ -99,6 +99,12 @@ def _cautions(groups: Groups) -> Iterator[str]:
                     f"{label} on {env} has {count} runs of seed {seed}, which are not "
                     "independent."
                 )
+        if len(lengths := _lengths(seeds)) > 1:
+            yield (
+                f"{label} on {env} averages finished runs of {lengths[0]:,} to "
+                f"{lengths[-1]:,} steps. To keep them apart, report on their folders "
+                "separately."
+            )
         for run in seeds:
             if run.unexplained_steps:
                 yield (
@@ -129,13 +135,18 @@ def _ranking_cautions(groups: Groups) -> Iterator[str]:
                 f"The configurations on {env} were evaluated with different "
                 f"{', '.join(names)}, so their scores may not be comparable."
             )
-        finished = [run for run in runs.values() if run.finished and run.goal]
-        lengths = sorted({min(run.goal, run.reached) for run in finished})
+        lengths = {_lengths(groups[label, env]) for label in runs} - {()}
         if len(lengths) > 1:
             yield (
                 f"The configurations on {env} trained for different numbers of steps: "
-                f"from {lengths[0]:,} to {lengths[-1]:,}."
+                f"from {min(map(min, lengths)):,} to {max(map(max, lengths)):,}."
             )
+
+
+def _lengths(seeds: list[Run]) -> tuple[int, ...]:
+    """Returns the different numbers of steps that the finished runs took, least first."""
+    finished = [run for run in seeds if run.finished and run.goal]
+    return tuple(sorted({min(run.goal, run.reached) for run in finished}))
 
 
 def _published(
