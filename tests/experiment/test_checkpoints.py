@@ -4,6 +4,7 @@ import errno
 import functools
 import json
 import os
+import re
 import shutil
 
 import pytest
@@ -103,6 +104,37 @@ def test_with_no_whole_checkpoint_nothing_is_changed(stopped):
     with pytest.raises(UserError, match="No checkpoint is whole"):
         resume(stopped)
     assert contents(stopped) == before
+
+
+@pytest.mark.parametrize(
+    ("lost", "advice"),
+    [
+        ("replay/*.npz", ["Runner.save_replay"]),
+        ("step-*/state.npz", ["Runner.warm_start"]),
+        ("step-*/weights.npz", []),
+    ],
+)
+def test_with_no_whole_checkpoint_the_advice_works(stopped, tmp_path, lost, advice):
+    for path in stopped.glob(f"checkpoints/{lost}"):
+        cut(path)
+    with pytest.raises(UserError, match="No checkpoint is whole") as error:
+        resume(stopped)
+    assert re.findall(r"Runner\.\w+", str(error.value)) == advice
+    if "Runner.save_replay" in advice:
+        resume(stopped, "Runner.save_replay = False")
+        assert checkpoints.read_weights(stopped, "last")["step"] == 160
+    if "Runner.warm_start" in advice:
+        train(tmp_path / "new", f"Runner.warm_start = {str(stopped)!r}", steps=1)
+        assert checkpoints.read_weights(tmp_path / "new", "last")["step"] == 1
+
+
+def test_a_folder_of_logs_alone_is_said_to_have_no_weights(stopped):
+    (stopped / "run.json").unlink()
+    with pytest.raises(UserError, match="not a run folder: it has no run.json"):
+        tfagents_lite.evaluate(stopped)
+    shutil.rmtree(stopped / "checkpoints")
+    with pytest.raises(UserError, match="logs but no weights"):
+        tfagents_lite.evaluate(stopped)
 
 
 @pytest.mark.parametrize("failing", ["weights.npz", "-00000.npz", "state.npz"])

@@ -110,7 +110,7 @@ class Checkpointer:
             raise errors.UserError(
                 "No checkpoint is whole, and none was changed.\n"
                 + "\n".join(dict.fromkeys(problems))
-                + "\nIf only the replay is damaged, Runner.save_replay = False resumes without it."
+                + _way_on(self._damaged)
             )
         return None
 
@@ -201,6 +201,24 @@ def check_spaces(saved: dict[str, Any], spec: specs.EnvSpec, source: str) -> Non
         raise errors.UserError(
             f"The weights in {source} do not fit this environment: {difference}"
         )
+
+
+def _way_on(folders: list[Path]) -> str:
+    """Returns a line of advice on damaged checkpoints, if any part of them is still of use."""
+    with_weights = [folder for folder in folders if _is_whole(folder / WEIGHTS)]
+    if any(_is_whole(folder / STATE) for folder in with_weights):
+        return "\nRunner.save_replay = False resumes without the replay."
+    if with_weights:
+        return "\nThe weights are whole, so Runner.warm_start can start a new run from them."
+    return ""
+
+
+def _is_whole(path: Path) -> bool:
+    try:
+        archive.load(path)
+    except archive.DamagedError:
+        return False
+    return True
 
 
 def _move_checkpoint(source: Path, target: Path) -> None:

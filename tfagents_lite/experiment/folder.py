@@ -58,6 +58,12 @@ class RunFolder:
             version = record["format"]
             record["settings"] = dict(record["settings"])
         except (FileNotFoundError, NotADirectoryError):
+            layout = self._layout
+            if layout.table("episodes").exists() and not layout.checkpoints.exists():
+                raise errors.UserError(
+                    f"{self.path} holds a run's logs but no weights and no run.json, "
+                    "so only `report` can read it."
+                ) from None
             raise errors.UserError(
                 f"{self.path} is not a run folder: it has no run.json."
             ) from None
