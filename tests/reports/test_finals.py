@@ -59,13 +59,14 @@ def test_atari_100k_is_judged_on_the_finished_seeds_last_evaluations(tmp_path, c
     assert "an evaluation at its end, so it counts only 2 of the 3 runs." in out
 
 
-def test_each_published_set_of_runs_gives_a_verdict(tmp_path):
+def test_each_published_set_of_runs_gives_a_verdict(tmp_path, capsys):
     write_run(tmp_path / "a", "ppo_lstm_atari", "Breakout", 10_000_000, [90])
     assert table(tmp_path, "finals", "published", "verdict") == [
         ["113.42", "below"],
         ["128.92", "within"],
         ["138.98", "within"],
     ]
+    assert "needs a finished run" not in capsys.readouterr().out
 
 
 @pytest.mark.parametrize(
