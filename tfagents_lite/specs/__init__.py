@@ -6,8 +6,6 @@ from tfagents_lite.specs.env_spec import (
     FILL_BEHAVIORS,
     UNKNOWN,
     EnvSpec,
-    FrameRows,
-    Step,
     Task,
 )
 from tfagents_lite.specs.gym_spaces import (
@@ -30,6 +28,7 @@ from tfagents_lite.specs.nests import (
     unbatch,
     where,
 )
+from tfagents_lite.specs.step import FrameRows, Step
 
 __all__ = [
     "ACTION_MASK",

@@ -1,7 +1,7 @@
-"""What an agent is told of its environment and its run, and what a step gives it."""
+"""What an agent is told of its environment and its run."""
 
 import dataclasses
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from gymnasium import spaces
@@ -23,28 +23,6 @@ GRID_LAYOUTS = ("grid", "grid_channels_first")
 IMAGE_LAYOUTS = ("auto", "channels_first", "channels_last", *GRID_LAYOUTS)
 UNKNOWN: spaces.Space = spaces.Tuple(())  # Yet to be read from a dataset.
 CHANNELS_FIRST_IF_FEW = "channels_first_if_few"  # Only stored weights ask for it.
-
-
-class Step(NamedTuple):
-    """One step of a batch of environments. Every array has the batch axis first.
-
-    Observations are single frames, never stacks. `terminated` and `truncated` are never
-    both set, and the step after either is `first`.
-    """
-
-    observation: Nest  # What the action was chosen from.
-    first: np.ndarray  # Whether `observation` begins an episode.
-    action: Nest
-    reward: np.ndarray  # As the learner should see it: clipped, if that is asked for.
-    next_observation: Nest  # Where the episode ended, its true last observation.
-    terminated: np.ndarray  # Nothing follows: do not bootstrap.
-    truncated: np.ndarray  # Cut short, by a time limit say: bootstrap.
-
-
-class FrameRows(NamedTuple):
-    """Stands for stacks whose frames are on the device: [..., S], or [...] with no stacking."""
-
-    rows: Any  # Of the device's mirror, oldest frame first.
 
 
 @dataclasses.dataclass(frozen=True)
