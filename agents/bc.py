@@ -9,7 +9,7 @@ import gin
 import numpy as np
 import tensorflow as tf
 
-from tfagents_lite import schedules, specs
+from tfagents_lite import datasets, schedules, specs
 from tfagents_lite.agents.composed import ComposedAgent
 from tfagents_lite.agents.experience.demonstrations import (
     DemonstrationBatch,
@@ -22,7 +22,6 @@ from tfagents_lite.agents.learning.protocol import (
 )
 from tfagents_lite.agents.ppo.networks import PolicyNetworks
 from tfagents_lite.agents.settings import Settings
-from tfagents_lite.demonstrations import dataset as datasets
 from tfagents_lite.networks import encoders
 from tfagents_lite.networks.policies import CoreFactory
 from tfagents_lite.optimizers import FusedAdam, OptimizerFactory

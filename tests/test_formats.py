@@ -11,9 +11,8 @@ from gymnasium import spaces
 from support import SMALL, TESTS, build, rows
 
 import tfagents_lite
-from tfagents_lite import specs
+from tfagents_lite import datasets, specs
 from tfagents_lite.agents import DQNAgent
-from tfagents_lite.demonstrations import dataset
 from tfagents_lite.experiment import checkpoints
 from tfagents_lite.storage import archive, migrations
 
@@ -104,13 +103,13 @@ def test_a_saved_agent_is_rebuilt_from_its_arguments():
 
 def test_a_stored_dataset_and_export_open():
     spec = specs.EnvSpec(toys.Cue.observation_space, toys.Cue.action_space)
-    data = dataset.read(STORED / "demonstrations", spec)
-    assert data.first.tolist() == [True, False, False, False] * 3
+    data = datasets.read(STORED / "demonstrations", spec)
+    assert data.age.tolist() == [0, 1, 2, 3, 4] * 3
     model = tf.saved_model.load(STORED / "export")
     state = model.initial_state(1)
-    for step in range(12):
+    for step in np.flatnonzero(data.has_action):
         action, state = model.act(
-            data.observation(np.array([step])), data.first[[step]], state
+            data.stacks(np.array([step])), data.age[[step]] == 0, state
         )
         assert action == data.action[step]
 

@@ -16,7 +16,7 @@ LAYERS = [
     "settings storage",
     "device",
     "envs replay",
-    "demonstrations reports",
+    "datasets reports",
     "optimizers sweeps",
     "networks",
     "agents",
@@ -44,7 +44,7 @@ def test_imports_point_one_way():
 
 
 def test_replay_and_environments_do_not_import_tensorflow():
-    modules = ["envs", "replay.prioritized_replay_buffer", "demonstrations.dataset"]
+    modules = ["envs", "replay.prioritized_replay_buffer", "datasets"]
     imports = ", ".join(f"tfagents_lite.{module}" for module in modules)
     result = run(
         [

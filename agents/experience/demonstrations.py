@@ -1,13 +1,14 @@
 """A clone's experience: demonstrations, split for validation and read in streams."""
 
 import functools
+import itertools
 import logging
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from tfagents_lite import errors, specs
+from tfagents_lite import datasets, errors, specs
 from tfagents_lite.agents.acting.actor import Decision
 from tfagents_lite.agents.acting.networks import Networks
 from tfagents_lite.agents.experience.protocol import (
@@ -16,11 +17,11 @@ from tfagents_lite.agents.experience.protocol import (
     Experience,
     check_batch_fits,
 )
-from tfagents_lite.demonstrations import dataset
+from tfagents_lite.datasets.dataset import checksum
 
 _log = logging.getLogger(__name__)
 
-_STATISTICS_BATCH = 1024
+_ROWS_AT_ONCE = 1024
 
 
 class DemonstrationBatch(NamedTuple):
@@ -51,20 +52,27 @@ class DemonstrationExperience(Experience):
             )
 
     @functools.cached_property
-    def data(self) -> dataset.Demonstrations:
-        """Reading it also splits it, into `held_out` episodes and `training_steps`."""
+    def data(self) -> datasets.Dataset:
+        """Reading it also splits it, into `held_out` episodes and `training_steps`.
+
+        Steps are numbered among the rows that have an action.
+        """
         stacks = self.num_streams * self._length
         check_batch_fits(self._task.spec, stacks, "Lower batch_size.")
-        data = dataset.read(self._settings.dataset, self._task.spec)
-        episodes = [data.episodes[i] for i in self._rng.permutation(len(data.episodes))]
+        data = datasets.read(self._settings.dataset, self._task.spec, cloning=True)
+        self._rows = np.flatnonzero(data.has_action)
+        episode_of = np.searchsorted(data.starts, self._rows, side="right")
+        self._first = np.diff(episode_of, prepend=0) > 0
+        episodes = np.split(np.arange(len(self._rows)), np.flatnonzero(self._first)[1:])
+        episodes = [episodes[i] for i in self._rng.permutation(len(episodes))]
         share = self._settings.validation_fraction
         held = min(int(np.ceil(share * len(episodes))), len(episodes) - 1)
         training = episodes[held:]
         self.held_out = episodes[:held]
         self.training_steps = np.concatenate(training)
-        self._fingerprint = data.fingerprint()
+        self._fingerprint = self._checksum(data, self._rows)
         self._starts = np.array([episode[0] for episode in training])
-        self._is_last = np.roll(data.first, -1)
+        self._is_last = np.roll(self._first, -1)
         self._cursors = self._rng.choice(self._starts, self.num_streams)
         _log.info(
             "Cloning %d steps from %d episode(s), with %d more held out for validation.",
@@ -73,9 +81,9 @@ class DemonstrationExperience(Experience):
             held,
         )
         if self._settings.normalize_observations:
-            count = len(self.training_steps) // _STATISTICS_BATCH + 1
+            count = len(self.training_steps) // _ROWS_AT_ONCE + 1
             for steps in np.array_split(self.training_steps, count):
-                self._scaling.add_observations(data.observation(steps))
+                self._scaling.add_observations(data.stacks(self._rows[steps]))
         return data
 
     def prepare(self) -> None:
@@ -128,7 +136,12 @@ class DemonstrationExperience(Experience):
 
     def restore(self, state: dict[str, Any]) -> None:
         self.prepare()
-        if state["fingerprint"] != self._fingerprint:
+        stored = state["fingerprint"]
+        # It may also cover the last observations, where the arrays held those.
+        every_row = np.arange(len(self.data))
+        if stored != self._fingerprint and stored != self._checksum(
+            self.data, every_row
+        ):
             raise errors.UserError(
                 "BCAgent.dataset does not hold the data that this run started with. Choose a "
                 "new --base_dir; Runner.warm_start can carry the weights over."
@@ -136,9 +149,20 @@ class DemonstrationExperience(Experience):
         self._cursors = state["cursors"]
 
     def _read(self, steps: np.ndarray) -> DemonstrationBatch:
-        flat = steps.T.reshape(-1)
+        rows = self._rows[steps.T.reshape(-1)]
         return DemonstrationBatch(
-            observation=self.data.observation(flat),
-            first=self.data.first[steps.T],
-            action=specs.take(self.data.action, flat),
+            observation=self.data.stacks(rows),
+            first=self._first[steps.T],
+            action=specs.take(self.data.action, rows),
         )
+
+    def _checksum(self, data: datasets.Dataset, frame_rows: np.ndarray) -> int:
+        """Covers what is cloned, and so no reward. It copies only a few rows at a time."""
+        columns = [(leaf, frame_rows) for leaf in specs.leaves(data.observation)]
+        columns += [(leaf, self._rows) for leaf in specs.leaves(data.action)]
+        parts = (
+            leaf[rows[start : start + _ROWS_AT_ONCE]]
+            for leaf, rows in columns
+            for start in range(0, len(rows), _ROWS_AT_ONCE)
+        )
+        return checksum(itertools.chain(parts, [self._first]))

@@ -10,7 +10,7 @@ import numpy as np
 from tfagents_lite import errors, specs
 from tfagents_lite.commands.trained import open_run
 from tfagents_lite.config import parsing
-from tfagents_lite.demonstrations import minari_io
+from tfagents_lite.datasets import minari_io
 from tfagents_lite.envs.backends.backend import SerialBackend
 from tfagents_lite.envs.batch import EnvBatch, Game
 from tfagents_lite.experiment import evaluation

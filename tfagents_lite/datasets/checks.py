@@ -1,4 +1,4 @@
-"""Brings demonstrated arrays into a space's shapes and dtypes, or says what is wrong."""
+"""Brings logged arrays into a space's shapes and dtypes, or says what is wrong."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -8,6 +8,9 @@ from gymnasium import spaces
 
 from tfagents_lite import errors, specs
 from tfagents_lite.envs.masks import ActionMask
+
+FLAG = spaces.Discrete(2, dtype=np.int8)
+REWARD = spaces.Box(-np.inf, np.inf, (), np.float32)
 
 
 def conform(field: str, space: spaces.Space, data: Any, is_action: bool) -> specs.Nest:
@@ -41,12 +44,14 @@ def length(field: str, nest: specs.Nest) -> int:
     return next(iter(lengths.values()))
 
 
-def check_legal(mask: ActionMask, legal: np.ndarray, action: specs.Nest) -> None:
+def check_legal(
+    mask: ActionMask, legal: np.ndarray, action: specs.Nest, where: str = ""
+) -> None:
     """Refuses an action that `legal`, from `ActionMask.legal`, rules out."""
     if (rows := np.flatnonzero(mask.forbids(legal, action))).size:
         value = specs.map_nest(lambda leaf: leaf[rows[0]].tolist(), action)
         raise errors.UserError(
-            f"The dataset's actions, row {rows[0]}: {value} is ruled out by that row's "
+            f"The dataset's {where}actions, row {rows[0]}: {value} is ruled out by that row's "
             "action_mask."
         )
 

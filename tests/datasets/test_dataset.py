@@ -4,8 +4,7 @@ from gymnasium import spaces
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tfagents_lite import errors, specs
-from tfagents_lite.demonstrations import dataset
+from tfagents_lite import datasets, errors, specs
 from tfagents_lite.envs.stacking import FrameStacker
 
 SPEC = specs.EnvSpec(spaces.Box(-9, 9, (1,)), spaces.Discrete(3, start=1))
@@ -18,8 +17,9 @@ WITH_LAST = np.float32([[1], [2], [3], [-1], [4], [5], [-1]])
 
 
 def content(source, spec=SPEC):
-    data = dataset.read(source, spec)
-    return data.observation(np.arange(len(data.first))), data.action, data.first
+    data = datasets.read(source, spec, cloning=True)
+    rows = np.flatnonzero(data.has_action)
+    return data.stacks(rows), data.action[rows], data.age[rows] == 0
 
 
 @pytest.mark.parametrize(
@@ -70,8 +70,8 @@ def test_bad_files_are_refused(tmp_path):
             content(path)
 
     refused("does not exist")
-    np.savez(path, obs=CLEAN["observations"], actions=CLEAN["actions"])
-    refused(r"no 'observations', only \['actions', 'obs'\]")
+    np.savez(path, seen=CLEAN["observations"], actions=CLEAN["actions"])
+    refused(r"no 'observations', only \['actions', 'seen'\]")
     np.savez(path, **CLEAN | {"actions": np.array([{}] * 5)})
     refused("'actions' in .* holds pickled objects")
     for size in (200, 0):
@@ -112,4 +112,4 @@ def test_frames_are_held_once_and_stacked_as_an_actor_would(starts, fill):
     stacker = FrameStacker(spec, 1)
     seen = [stacker.push(frames[[t]], first[[t]])[0] for t in range(len(first))]
     np.testing.assert_array_equal(content(source, spec)[0], np.array(seen), strict=True)
-    assert np.shares_memory(dataset.read(source, spec)._frames, frames)
+    assert np.shares_memory(datasets.read(source, spec).observation, frames)

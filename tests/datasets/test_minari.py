@@ -6,8 +6,8 @@ import toys
 from support import balance
 
 import tfagents_lite
-from tfagents_lite import errors, specs
-from tfagents_lite.demonstrations import dataset, minari_io
+from tfagents_lite import datasets, errors, specs
+from tfagents_lite.datasets import minari_io
 from tfagents_lite.storage import disk
 
 pytestmark = pytest.mark.filterwarnings("ignore:.* is set to None")
@@ -48,23 +48,31 @@ def test_a_dataset_from_minaris_own_collector_is_cloned(tmp_path):
     )
 
 
+def test_rewards_and_endings_are_kept(tmp_path):
+    write(tmp_path / "demo", frames=[4, 4])
+    data = datasets.read(tmp_path / "demo", SPEC)
+    assert data.reward.tolist() == [1, 1, 1, 0] * 2
+    assert data.terminated.tolist() == [False, False, True, False] * 2
+    assert data.is_step.tolist() == [True, True, True, False] * 2
+
+
 def test_an_episode_without_its_last_observation_is_named(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)  # Minari itself cannot write to a relative path.
     write("demo", frames=[4, 3, 4])
     with pytest.raises(
         errors.UserError, match="episode 1 has 3 actions and 3 observations"
     ):
-        dataset.read("demo", SPEC)
+        datasets.read("demo", SPEC)
 
 
 def test_missing_cut_off_and_existing_datasets_are_named(tmp_path):
     write("toy/counter-v0", frames=[4])
     with pytest.raises(errors.UserError, match="Did you mean 'toy/counter-v0'"):
-        dataset.read("toy/conuter-v0", SPEC)
+        datasets.read("toy/conuter-v0", SPEC)
     with pytest.raises(errors.UserError, match="exists already"):
         write("toy/counter-v0", frames=[4])
     write(tmp_path / "demo", frames=[4])
     file = tmp_path / "demo/data/main_data.hdf5"
     file.write_bytes(file.read_bytes()[:999])
     with pytest.raises(errors.UserError, match="damaged or cut off"):
-        dataset.read(tmp_path / "demo", SPEC)
+        datasets.read(tmp_path / "demo", SPEC)

@@ -2,8 +2,7 @@ import numpy as np
 import pytest
 from gymnasium import spaces
 
-from tfagents_lite import errors, specs
-from tfagents_lite.demonstrations import dataset
+from tfagents_lite import datasets, errors, specs
 
 SPEC = specs.EnvSpec(spaces.Discrete(4), spaces.Discrete(2))
 ARRAYS = {"observations": np.arange(4), "actions": np.zeros(4, int)}
@@ -15,7 +14,7 @@ def read(request, tmp_path):
     def read_with(**more):
         np.savez(tmp_path / "a.npz", **ARRAYS, **more)
         source = ARRAYS | more if request.param == "dict" else tmp_path / "a.npz"
-        return dataset.read(source, SPEC)
+        return datasets.read(source, SPEC)
 
     return read_with
 
@@ -28,12 +27,12 @@ def test_a_misspelt_episode_starts_is_refused(read, name):
         read(**{name: STARTS})
 
 
-@pytest.mark.parametrize("name", ["dones", "terminals", "timeouts", "episode_ids"])
+@pytest.mark.parametrize("name", ["is_done", "terminal_flags", "episode_ids"])
 def test_episodes_that_another_field_marks_are_never_joined(read, name):
     with pytest.raises(errors.UserError, match=f"'{name}'.*joined into one"):
         read(**{name: STARTS})
-    assert len(read(episode_starts=STARTS, **{name: STARTS}).episodes) == 2
+    assert len(read(episode_starts=STARTS, **{name: STARTS}).starts) == 2
 
 
 def test_other_fields_are_not_read(read):
-    assert len(read(rewards=STARTS, states=STARTS).episodes) == 1
+    assert len(read(rewards=STARTS, states=STARTS).starts) == 1

@@ -10,7 +10,9 @@ from typing import Any
 import numpy as np
 
 from tfagents_lite import errors, specs
-from tfagents_lite.demonstrations import checks, observations
+from tfagents_lite.datasets import checks, observations
+from tfagents_lite.datasets.dataset import Dataset
+from tfagents_lite.envs.masks import ActionMask
 
 _FIRST_VERSION_WITH_JPEG = [0, 5, 3]
 _ARRAY_OVERHEAD_BYTES = 1 << 15  # More than HDF5 adds to each array.
@@ -77,30 +79,30 @@ def _data_in(folder: Path) -> Path | None:
     return None
 
 
-def read(source: str, spec: specs.EnvSpec) -> dict[str, Any]:
-    """Returns observations, actions and episode starts, filled in one episode at a time."""
+def read(source: str, spec: specs.EnvSpec) -> Dataset:
+    """Fills the dataset's rows in, one episode at a time."""
     dataset = open_dataset(source)
-    total = int(dataset.total_steps)
+    total = int(dataset.total_steps) + int(dataset.total_episodes)
     errors.check_memory(
         f"The dataset {source}", total * spec.step_bytes, "Use fewer episodes."
     )
     columns = {
-        "observations": specs.zeros(spec.observation_space, total),
-        "actions": specs.zeros(spec.action_space, total),
-        "episode_starts": np.zeros(total, bool),
+        "observation": specs.zeros(spec.observation_space, total),
+        "action": specs.zeros(spec.action_space, total),
+        "reward": np.zeros(total, np.float32),
+        **{x: np.zeros(total, bool) for x in ("terminated", "first", "has_action")},
     }
     start = 0
     with _readable(source):
         for episode in _episodes(source, dataset, spec):
-            end = start + len(episode["episode_starts"])
             for column, values in zip(specs.leaves(columns), specs.leaves(episode)):
-                column[start:end] = values
-            start = end
-    return specs.take(columns, slice(start))
+                column[start : start + len(values)] = values
+            start += len(episode["has_action"]) + 1
+    return Dataset(spec, **specs.take(columns, slice(start)))
 
 
 def _episodes(source: str, dataset: Any, spec: specs.EnvSpec) -> Iterator[specs.Nest]:
-    """Yields each episode's fields in the spaces of `spec`, without its last observation."""
+    """Yields each episode's fields in the spaces of `spec`. It has one more observation."""
     chosen = observations.MinariObservations()
     chosen.check(dataset.observation_space)
     has_screens = observations.needs_atari_preprocessing(dataset, spec)
@@ -128,10 +130,26 @@ def _episodes(source: str, dataset: Any, spec: specs.EnvSpec) -> Iterator[specs.
                 f"In {source}, {where} has {count} actions and {shown} observations. A Minari "
                 "episode ends with one more observation."
             )
+        if not count:
+            continue
+        if spec.has_action_mask:
+            mask = ActionMask(spec)
+            checks.check_legal(mask, mask.legal(frames)[:count], actions, f"{where} ")
+        rewards = checks.conform(
+            f"{where} rewards", checks.REWARD, episode.rewards, is_action=False
+        )
+        if len(rewards) != count:
+            raise errors.UserError(
+                f"In {source}, {where} has {count} actions and {len(rewards)} rewards."
+            )
+        steps = np.arange(count)
         yield {
-            "observations": specs.take(frames, slice(count)),
-            "actions": actions,
-            "episode_starts": np.arange(count) == 0,
+            "observation": frames,
+            "action": actions,
+            "reward": rewards,
+            "terminated": (steps == count - 1) & np.any(episode.terminations[-1:]),
+            "first": steps == 0,
+            "has_action": steps >= 0,
         }
 
 

@@ -15,8 +15,8 @@ from minari.data_collector import EpisodeBuffer
 from support import TESTS
 
 import tfagents_lite
-from tfagents_lite import errors, specs
-from tfagents_lite.demonstrations import dataset, minari_io
+from tfagents_lite import datasets, errors, specs
+from tfagents_lite.datasets import minari_io
 from tfagents_lite.envs import make_env
 from tfagents_lite.storage import disk
 
@@ -87,12 +87,12 @@ def test_one_key_can_stand_for_an_environments_whole_observation():
     publish(GRID, GRID_STEPS)
     spec = specs.EnvSpec(VIEW, ACTIONS)
     with pytest.raises(errors.UserError, match="Bind MinariObservations.keys"):
-        dataset.read(ID, spec)
+        datasets.read(ID, spec)
     gin.bind_parameter("MinariObservations.keys", "imag")
     with pytest.raises(errors.UserError, match="Did you mean 'image'"):
-        dataset.read(ID, spec)
+        datasets.read(ID, spec)
     gin.bind_parameter("MinariObservations.keys", "image")
-    assert (dataset.read(ID, spec).observation(np.arange(2)) == 5).all()
+    assert (datasets.read(ID, spec).stacks(np.arange(2)) == 5).all()
 
 
 def test_a_missing_package_is_named(monkeypatch):
@@ -109,7 +109,7 @@ def test_raw_atari_screens_become_the_frames_that_the_game_gives():
         publish(env.observation_space, screens, env=env, jpeg_encoding=False)
     with contextlib.closing(make_env("ALE/Pong-v5", in_process=True)) as envs:
         envs.reset(0)
-    frames = dataset.read(ID, envs.spec).observation(np.array([0]))
+    frames = datasets.read(ID, envs.spec).stacks(np.array([0]))
     np.testing.assert_allclose(frames.astype(int), envs.observation, atol=1)
 
 
@@ -126,7 +126,7 @@ def test_raw_atari_screens_of_another_protocol_are_refused(kwargs, message):
         publish(env.observation_space, screens, env.action_space, env=env)
     with contextlib.closing(make_env("ALE/Pong-v5")) as envs:
         with pytest.raises(errors.UserError, match=message):
-            dataset.read(ID, envs.spec)
+            datasets.read(ID, envs.spec)
 
 
 @pytest.mark.parametrize("data_format", ["hdf5", "arrow"])
@@ -136,8 +136,8 @@ def test_images_of_an_older_minari_load(data_format, version, jpeg):
     images = np.full((3, 32, 32), 7, np.uint8)
     data = publish(space, images, data_format=data_format, jpeg_encoding=jpeg)
     claim_version(data, version)
-    read = dataset.read(ID, specs.EnvSpec(space, ACTIONS))
-    assert (read.observation(np.arange(2)) == 7).all()
+    read = datasets.read(ID, specs.EnvSpec(space, ACTIONS))
+    assert (read.stacks(np.arange(2)) == 7).all()
 
 
 def test_a_dataset_of_a_newer_minari_is_not_called_damaged():
@@ -153,7 +153,7 @@ def test_a_name_that_minari_takes_for_no_id_is_a_folder(tmp_path, monkeypatch):
         with disk.new_folder(minari_io.destination(name)) as folder:
             add = minari_io.writer(name, folder, spec, None, "test")
             add(**fields(np.arange(3)))
-        assert len(dataset.read(name, spec).first) == 2
+        assert datasets.read(name, spec).is_step.sum() == 2
     assert list(minari.list_local_datasets()) == ["ab/x-v0"]
     assert sorted(path.name for path in tmp_path.iterdir()) == ["a", "plain"]
 

@@ -1,1 +1,0 @@
-"""Reading, checking and writing demonstrations. Nothing here imports TensorFlow."""
