@@ -9,6 +9,7 @@ from tfagents_lite.agents.agent import Agent
 from tfagents_lite.agents.bc import BCAgent
 from tfagents_lite.agents.continuous.sac import SACAgent
 from tfagents_lite.agents.continuous.td3 import TD3Agent
+from tfagents_lite.agents.continuous.values import CriticValue, TruncatedQuantiles
 from tfagents_lite.agents.dqn.agent import DQNAgent
 from tfagents_lite.agents.dqn.learner import Munchausen
 from tfagents_lite.agents.dqn.values import (
@@ -18,6 +19,7 @@ from tfagents_lite.agents.dqn.values import (
     ScalarValue,
     Value,
 )
+from tfagents_lite.agents.iql import IQLAgent
 from tfagents_lite.agents.learning.auxiliary import AuxiliaryBatch, AuxiliaryLoss
 from tfagents_lite.agents.learning.resets import PeriodicResets
 from tfagents_lite.agents.learning.self_prediction import SelfPrediction
@@ -31,7 +33,9 @@ __all__ = [
     "BCAgent",
     "CategoricalValue",
     "Choice",
+    "CriticValue",
     "DQNAgent",
+    "IQLAgent",
     "ImplicitQuantileValue",
     "Mode",
     "Munchausen",
@@ -43,5 +47,6 @@ __all__ = [
     "ScalarValue",
     "SelfPrediction",
     "TD3Agent",
+    "TruncatedQuantiles",
     "Value",
 ]

@@ -59,6 +59,7 @@ class Agent(abc.ABC):
     epsilon_eval = 0.0
     replay: ReplayBuffer | None = None
     update_schedule = UpdateSchedule()
+    _asks_for_env = False  # Whether its constructor refuses a task with no spaces.
     _can_overlap = False
     _can_keep_frames = False
     _policy_has_extras = True
@@ -82,13 +83,14 @@ class Agent(abc.ABC):
         self._settings = Settings("Agent", locals())
         if task.overlap and not self._can_overlap:
             raise errors.UserError(
-                "Runner.overlap is for the agents that learn from replay, such as "
-                f"DQNAgent, SACAgent and TD3Agent, and not for {type(self).__name__}."
+                "Runner.overlap is for the agents that act and learn from replay, such as "
+                f"DQNAgent, SACAgent and TD3Agent, and not for {type(self).__name__}"
+                f"{', which is offline' * self.offline}."
             )
         if task.frames_on_device and not self._can_keep_frames:
             raise errors.UserError(
-                "Runner.frames_on_device is for the library's agents that learn in an "
-                f"environment, and not for {type(self).__name__}."
+                "Runner.frames_on_device is for the library's agents that learn from "
+                f"rewards, and not for {type(self).__name__}."
             )
         self.task = task
         self.spec = task.spec

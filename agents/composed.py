@@ -1,5 +1,6 @@
 """The one class that joins an actor, an experience and a learner."""
 
+import dataclasses
 import functools
 from collections.abc import Iterator
 from typing import Any
@@ -7,7 +8,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tfagents_lite import errors, specs
+from tfagents_lite import datasets, errors, specs
 from tfagents_lite.agents.acting.actor import Choice, Decision, Mode
 from tfagents_lite.agents.acting.device_stacker import DeviceStacker
 from tfagents_lite.agents.acting.exploration import Exploration
@@ -22,6 +23,7 @@ from tfagents_lite.agents.scaling import Scaling
 from tfagents_lite.agents.settings import Settings
 from tfagents_lite.device import frames
 from tfagents_lite.device.compiled import Compiled
+from tfagents_lite.envs.factory import NoEnvironmentError
 from tfagents_lite.envs.stacking import FrameStacker
 from tfagents_lite.networks import weights
 from tfagents_lite.networks.names import Parts
@@ -36,6 +38,7 @@ class ComposedAgent(Agent):
     """
 
     experience: Experience
+    _asks_for_env = True
 
     def __init__(
         self,
@@ -44,9 +47,10 @@ class ComposedAgent(Agent):
         learner: type[Learner],
         exploration: type[Exploration] = Exploration,
     ) -> None:
-        task = settings.task
-        self._can_overlap = "replay" in settings.declared
-        self._can_keep_frames = not self.offline
+        self.offline |= settings.get("dataset_fraction") == 1
+        task = settings.task = self._with_spaces(settings)
+        self._can_overlap = "replay" in settings.declared and not self.offline
+        self._can_keep_frames = "gamma" in settings.declared
         super().__init__(
             task,
             settings.optimizer,
@@ -78,6 +82,21 @@ class ComposedAgent(Agent):
         self._overlap: Overlap | None = None  # Made at its first use.
         self._updates: dict[Any, Compiled] = {}  # For each variant of the learner's.
 
+    def _with_spaces(self, settings: Settings) -> specs.Task:
+        """Returns the task. With no environment, its spaces are those of the dataset."""
+        task = settings.task
+        if task.spec.action_space is not specs.UNKNOWN:
+            return task
+        if self.offline:
+            spec = datasets.with_spaces_of(settings.dataset, task.spec)
+            return dataclasses.replace(task, spec=spec)
+        if settings.get("dataset") is None:
+            raise NoEnvironmentError()
+        raise errors.UserError(
+            f"{NoEnvironmentError()} To learn from the dataset alone, bind "
+            f"{settings.owner}.dataset_fraction = 1, or choose iql, td3_bc or cql."
+        )
+
     # Acting.
 
     def policy(
@@ -93,6 +112,8 @@ class ComposedAgent(Agent):
     def act(self, observation: specs.Nest, first: np.ndarray) -> specs.Nest:
         self.experience.truncate(first)  # A loop of the user's may have reset them.
         self.actor.epsilon = self.exploration.epsilons(self.steps)
+        if self.networks.scheduled:
+            self.networks.follow_schedules(self.steps)
         self.actor.compiled.riders = self._in_turn.unread
         self._decision = self.actor.decide(observation, first)
         if self._overlap:
@@ -161,11 +182,7 @@ class ComposedAgent(Agent):
             self._in_turn.wait_for_priorities()
             arrays, keys = draw()
             yield from map(Call, self.experience.frame_writes(self.wait))
-            values = {
-                name: self.schedule_value(schedule)
-                for name in self.learner.scheduled
-                if (schedule := self._settings.get(name)) is not None
-            }
+            values = self.scheduled_values()
             variant = self.learner.next_variant(self.steps)
             if variant not in self._updates:
                 update = functools.partial(self._update_in_graph, variant)
@@ -173,6 +190,14 @@ class ComposedAgent(Agent):
                     "jit_compile", update, self._is_remote
                 )
             yield Call(self._updates[variant].bind(arrays, values), keys, True)
+
+    def scheduled_values(self) -> dict[str, np.float32]:
+        """Returns what the learner's schedules stand at, but for those that are None."""
+        return {
+            name: self.schedule_value(schedule)
+            for name in self.learner.scheduled
+            if (schedule := self._settings.get(name)) is not None
+        }
 
     def _update_in_graph(self, variant: Any, arrays: Any, values: Scalars) -> Result:
         def update(batch: Any) -> Result:
@@ -244,10 +269,10 @@ class ComposedAgent(Agent):
         self.experience.truncate(lost)
 
     def metrics(self) -> dict[str, float]:
-        metrics = super().metrics()
-        for part in (self.experience, self.exploration):
-            metrics |= part.metrics(self.steps)
-        return metrics
+        metrics = super().metrics() | self.experience.metrics(self.steps)
+        if self.offline:
+            return metrics
+        return metrics | self.exploration.metrics(self.steps)
 
     def state(self) -> dict[str, Any]:
         state = super().state()
@@ -267,7 +292,8 @@ class ComposedAgent(Agent):
     def forget_replay(self) -> None:
         """Waits for `min_replay_history` new steps before it learns again."""
         self._in_turn.wait()
-        self.experience.restore({"steps": self.steps, "stored": 0})
+        state = self.experience.state() | {"steps": self.steps, "stored": 0}
+        self.experience.restore(state)
         if self._overlap:
             self._overlap.forget_priorities()
 

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from tfagents_lite import errors
 from tfagents_lite.settings import declarations
 
 
@@ -40,6 +41,10 @@ class Settings:
     def get(self, name: str, default: Any = None) -> Any:
         """For a part that serves agents with and without this setting."""
         return getattr(self, name, default)
+
+    def unused(self, name: str, reason: str) -> errors.UserError:
+        """Returns the refusal of a setting that would have no effect."""
+        return errors.UserError(f"{self.owner}.{name} cannot be used {reason}.")
 
     if TYPE_CHECKING:
 

@@ -102,20 +102,43 @@ def test_advantages_bootstrap_at_a_time_limit_and_never_cross_an_episode():
 
 
 def test_critics_regress_on_one_target():
-    loss = losses.critic_loss(
-        q=tf.constant([[2.0, 6.0], [1.0, 3.0]]),
-        reward=tf.constant([1.0, 1.0]),
-        discount=tf.constant([0.5, 0.0]),
-        next_value=tf.constant([8.0, 8.0]),
-    )
-    # The targets are 5 and, after a termination, 1: (9 + 1) / 2 and (0 + 4) / 2.
-    np.testing.assert_allclose(loss, [5, 2])
+    q = tf.constant([[2.0, 6.0], [1.0, 3.0]])
+    # (9 + 1) / 2 and (0 + 4) / 2.
+    np.testing.assert_allclose(losses.critic_loss(q, tf.constant([5.0, 1.0])), [5, 2])
 
 
-def test_sac_takes_the_lower_critic_and_pays_for_entropy():
-    q, log_prob = tf.constant([[10.0, 8.0]]), tf.constant([-4.0])
-    assert losses.soft_value(q, log_prob, 0.5) == 8 + 0.5 * 4
-    assert losses.sac_actor_loss(q, log_prob, 0.5) == -10
+def test_sac_pays_for_entropy():
+    value, log_prob = tf.constant([8.0]), tf.constant([-4.0])
+    assert losses.sac_actor_loss(value, log_prob, 0.5) == -(8 + 0.5 * 4)
+
+
+def test_td3_bc_divides_values_by_their_mean_size_and_does_not_train_through_it():
+    value = tf.constant([6.0, -2.0])
+    action, logged = tf.constant([[1.0, 0], [0, 0]]), tf.constant([[0.0, 0], [1, -1]])
+    with tf.GradientTape() as tape:
+        tape.watch(value)
+        loss = losses.td3_bc_loss(value, action, logged, tf.constant(2.0))
+    # The mean size is 4, so values count 2 / 4. Distances are means: 1 / 2 and 2 / 2.
+    np.testing.assert_allclose(loss, [0.5 - 3, 1 + 1])
+    np.testing.assert_allclose(tape.gradient(loss, value), [-0.5, -0.5])
+
+
+def test_an_expectile_weighs_errors_above_it_more():
+    loss = losses.expectile_loss(tf.constant([2.0, -2.0, 0.0]), 0.75)
+    np.testing.assert_allclose(loss, [0.75 * 4, 0.25 * 4, 0])
+
+
+def test_iql_clones_by_the_exponent_of_the_advantage_up_to_100():
+    advantage = tf.constant([0.0, np.log(2), -np.log(2), 1e4], tf.float32)
+    loss = losses.advantage_weighted_loss(tf.fill([4], -3.0), advantage, 2)
+    np.testing.assert_allclose(loss, [3, 4 * 3, 3 / 4, 100 * 3], rtol=1e-5)
+
+
+def test_cql_charges_for_actions_that_are_valued_above_the_logged_one():
+    q = tf.math.log([[1.0, 3.0], [1.0, 3.0]])
+    penalty = losses.conservative_penalty(q, tf.constant([0, 1]))
+    # log(1 + 3) less log(1), and less log(3).
+    np.testing.assert_allclose(penalty, np.log([4, 4 / 3]), rtol=1e-5)
 
 
 def test_td3_clips_the_noise_and_then_the_action():
@@ -128,11 +151,11 @@ def test_td3_clips_the_noise_and_then_the_action():
 @pytest.mark.parametrize(
     "call",
     [
-        lambda row, column: losses.critic_loss(column, column, row, row),
+        lambda row, column: losses.critic_loss(column, column),
         lambda row, column: losses.bootstrap(column, row, column),
         lambda row, column: losses.value_loss(column, row, row, None),
         lambda row, column: losses.clipped_policy_loss(row, row[:1], 0.2),
-        lambda row, column: losses.soft_value(column, column, 1.0),
+        lambda row, column: losses.sac_actor_loss(column, row, 1.0),
     ],
 )
 def test_shapes_that_would_broadcast_by_accident_are_refused(call):

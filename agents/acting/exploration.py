@@ -73,13 +73,13 @@ class EpsilonGreedy(Exploration):
         decay = ("epsilon_train", "epsilon_decay_period")
         if self._settings.get("epsilon_schedule") is not None:
             if name in decay:
-                raise unused(name, "with an epsilon_schedule, which replaces it")
+                raise self._settings.unused(
+                    name, "with an epsilon_schedule, which replaces it"
+                )
         elif self._settings.get("noisy") and name in (*decay, "epsilon_start"):
-            raise unused(name, "with noisy layers, which explore in its place")
+            raise self._settings.unused(
+                name, "with noisy layers, which explore in its place"
+            )
 
     def metrics(self, step: int) -> dict[str, float]:
         return {"epsilon": self.epsilon(step)}
-
-
-def unused(name: str, reason: str) -> errors.UserError:
-    return errors.UserError(f"DQNAgent.{name} cannot be used {reason}.")

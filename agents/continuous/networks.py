@@ -1,139 +1,73 @@
-"""The networks and the critics' update that SAC and TD3 share.
-
-Here actions are flat, and lie in [-1, 1].
-"""
+"""The networks that SAC and TD3 share. Here actions are flat, and lie in [-1, 1]."""
 
 import abc
-from collections.abc import Mapping, Sequence
+import functools
+from collections.abc import Sequence
 
-import keras
 import tensorflow as tf
 from gymnasium import spaces
 
 from tfagents_lite import errors, specs
 from tfagents_lite.agents.acting.actor import Choice, Mode
 from tfagents_lite.agents.acting.networks import Networks
-from tfagents_lite.agents.learning import losses
-from tfagents_lite.agents.learning.protocol import Result
-from tfagents_lite.networks import distributions, encoders, initializers
-from tfagents_lite.networks.layer_optimizer import LayerOptimizer
-from tfagents_lite.networks.names import NamedLayers
+from tfagents_lite.agents.continuous.values import CriticValue
+from tfagents_lite.agents.learning.auxiliary import AuxiliaryLosses
+from tfagents_lite.networks import augmentation, distributions, encoders
+from tfagents_lite.networks.feed_forward import Critics, FeedForward, Projection
+from tfagents_lite.networks.names import NamedLayers, Parts
 from tfagents_lite.networks.preprocessing import preprocess
-from tfagents_lite.replay import Batch
-
-
-class FeedForward:
-    """An encoder, ReLU layers and a linear output, built.
-
-    A critic has an `action_size`, and joins the action to the encoder's features.
-    """
-
-    def __init__(
-        self,
-        spec: specs.EnvSpec,
-        network: encoders.EncoderFactory,
-        hidden_sizes: Sequence[int],
-        outputs: int,
-        action_size: int = 0,
-    ) -> None:
-        self.head = keras.layers.Dense(
-            outputs,
-            kernel_initializer=initializers.make("fan_in"),
-            name="output",
-            dtype=encoders.DTYPE,
-        )
-        self._encoder = network()
-        self._hidden = encoders.dense_layers(hidden_sizes, "relu", "fan_in")
-        hidden = {layer.name: layer for layer in self._hidden}
-        self.layers = NamedLayers(
-            {"encoder": self._encoder, **hidden, "head": self.head}
-        )
-        action = tf.zeros([encoders.BUILD_ROWS, action_size]) if action_size else None
-        self(preprocess(spec, encoders.blank_observation(spec)), action)
-
-    def __call__(
-        self,
-        inputs: specs.Nest,
-        action: tf.Tensor | None = None,
-        training: bool = False,
-    ) -> tf.Tensor:
-        features = encoders.flatten([self._encoder(inputs, training=training), action])
-        return self.head(encoders.chain(self._hidden, features))
-
-
-class TwinCritics:
-    """Two Q-networks that share nothing."""
-
-    def __init__(
-        self,
-        spec: specs.EnvSpec,
-        network: encoders.EncoderFactory,
-        hidden_sizes: Sequence[int],
-    ) -> None:
-        self._codec = distributions.ActionCodec(spec.action_space)
-        self.members = [
-            FeedForward(spec, network, hidden_sizes, 1, self._codec.size)
-            for _ in range(2)
-        ]
-        self.layers = join({str(i): m.layers for i, m in enumerate(self.members)})
-
-    def __call__(
-        self, inputs: specs.Nest, action: tf.Tensor, training: bool = False
-    ) -> tf.Tensor:
-        """Returns each critic's values: [B, 2]."""
-        values = [member(inputs, action, training) for member in self.members]
-        return tf.concat(values, axis=1)
-
-    def update(
-        self,
-        optimizer: LayerOptimizer,
-        batch: Batch,
-        inputs: specs.Nest,
-        next_value: tf.Tensor,
-        learning_rate: tf.Tensor,
-    ) -> Result:
-        """Regresses both on one target. Returns metrics and priorities."""
-        action = self._codec.encode(batch.action)
-        with tf.GradientTape() as tape:
-            q = self(inputs, action, training=True)
-            sample_losses = losses.critic_loss(
-                q, batch.reward, batch.discount, next_value
-            )
-            loss = tf.reduce_mean(batch.weight * sample_losses)
-        metrics = optimizer.step(tape, loss, learning_rate)
-        return metrics | {"mean_q": tf.reduce_mean(q)}, sample_losses
-
-
-def join(groups: Mapping[str, NamedLayers]) -> NamedLayers:
-    """Returns all the layers, each named below its group."""
-    return NamedLayers(
-        {
-            f"{group}/{name}": layer
-            for group, layers in groups.items()
-            for name, layer in layers.by_name.items()
-        }
-    )
 
 
 class ActorAndCritics(Networks):
-    """An actor, two critics and the critics' targets."""
+    """An actor, its critics and their targets, if they have any.
+
+    Each has an encoder of its own, unless all read the features of a shared one.
+    """
 
     has_extras = False
+    scheduled = ("action_noise",)
     outputs_per_dimension: int  # The actor's, for each dimension of the action.
 
     def build(self) -> None:
         spec, settings = self.spec, self.settings
-        _check_bounded_box(settings.owner, spec.action_space)
+        self._check_settings()
         self.codec = distributions.ActionCodec(spec.action_space)
+        self.value = settings.value()
+        if not isinstance(self.value, CriticValue):
+            raise errors.UserError(
+                f"{settings.owner}.value must make a CriticValue, not {self.value!r}."
+            )
+        self.encoder = settings.network() if settings.shared_network else None
+        self._shared = {"encoder": self.encoder} if settings.shared_network else {}
+        self._example = self.encode(preprocess(spec, encoders.blank_observation(spec)))
         self.actor = self._make_actor()
-        self.critics = TwinCritics(spec, settings.network, settings.hidden_sizes)
-        self.target_critics = TwinCritics(spec, settings.network, settings.hidden_sizes)
-        self.parts = {"actor": self.actor.layers, "critics": self.critics.layers}
-        self.targets = self.target_critics.layers
-        self.followed = self.critics.layers
+        self.critics = self._make_critics()
+        self.parts = {
+            "actor": NamedLayers(self._shared | self.actor.layers.by_name),
+            "critics": self.critics.layers,
+        }
+        if settings.target_networks:
+            self.target_critics = self._make_critics()
+            self.targets = self.target_critics.layers
+            self.followed = self.critics.layers
+        self.auxiliary = AuxiliaryLosses(
+            settings.auxiliary_losses, spec, self.scaling.preprocess, self.encode
+        )
+
+    def trained(self) -> Parts:
+        """A shared encoder is saved with the actor, but only the critics train it."""
+        shared = [*self._shared.values(), *self.auxiliary.layers]
+        critics = [*self.critics.layers, *shared]
+        return self.parts | {"actor": self.actor.layers, "critics": critics}
+
+    def encode(self, inputs: specs.Nest, training: bool = False) -> specs.Nest:
+        """Returns what the actor and the critics read, for preprocessed observations."""
+        if self.encoder is None:
+            return inputs
+        return encoders.flatten(self.encoder(inputs, training=training))
 
     @abc.abstractmethod
-    def act(self, inputs: specs.Nest, rng: tf.random.Generator | None) -> tf.Tensor:
+    def act(self, features: specs.Nest, rng: tf.random.Generator | None) -> tf.Tensor:
         """Returns the actor's actions [B, size]; with no `rng`, its best ones."""
 
     def policy(
@@ -144,16 +78,52 @@ class ActorAndCritics(Networks):
         rng: tf.random.Generator,
         mode: Mode,
     ) -> Choice:
-        inputs = self.scaling.preprocess(observation)
-        action = self.act(inputs, None if mode is Mode.DETERMINISTIC else rng)
-        if mode is Mode.TRAIN and self.settings.action_noise:
-            action += float(self.settings.action_noise) * rng.normal(tf.shape(action))
-        return Choice(self.codec.decode(action), memory)
+        features = self.encode(self.scaling.preprocess(observation))
+        action = self.act(features, None if mode is Mode.DETERMINISTIC else rng)
+        extras = None
+        if mode is not Mode.TRAIN:
+            value = self.value.estimate(self.critics(features, action))
+            extras = {"value": self.scaling.in_reward_units(value)}
+        elif self.settings.action_noise:
+            action += self.values["action_noise"] * rng.normal(tf.shape(action))
+        return Choice(self.codec.decode(action), memory, extras)
 
     def _make_actor(self) -> FeedForward:
         outputs = self.outputs_per_dimension * self.codec.size
+        return self._make_network(self.settings.hidden_sizes, outputs)
+
+    def _make_critics(self) -> Critics:
         settings = self.settings
-        return FeedForward(self.spec, settings.network, settings.hidden_sizes, outputs)
+        sizes = settings.critic_sizes
+        sizes = settings.hidden_sizes if sizes is None else sizes
+        return Critics(
+            [
+                self._make_network(sizes, self.value.size, self.codec.size)
+                for _ in range(settings.num_critics)
+            ]
+        )
+
+    def _make_network(
+        self, sizes: Sequence[int], outputs: int, action_size: int = 0
+    ) -> FeedForward:
+        settings = self.settings
+        name, first = "encoder", settings.network
+        if settings.shared_network:
+            name = "projection"
+            first = functools.partial(Projection, settings.projection_size)
+        normalization = settings.normalization
+        return FeedForward(
+            self._example, first, sizes, outputs, action_size, normalization, name
+        )
+
+    def _check_settings(self) -> None:
+        settings = self.settings
+        _check_bounded_box(settings.owner, self.spec.action_space)
+        if settings.augmentation:
+            augmentation.check_has_image(self.spec)
+        for name in ("auxiliary_losses", "projection_size"):
+            if settings.get(name) and not settings.shared_network:
+                raise settings.unused(name, "without shared_network = True")
 
 
 def _check_bounded_box(agent: str, space: spaces.Space) -> None:

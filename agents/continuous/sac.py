@@ -7,20 +7,23 @@ import gin
 import keras
 import tensorflow as tf
 
-from tfagents_lite import schedules, specs
+from tfagents_lite import datasets, schedules, specs
 from tfagents_lite.agents.composed import ComposedAgent
+from tfagents_lite.agents.continuous.learner import ActorCriticLearner
 from tfagents_lite.agents.continuous.networks import ActorAndCritics
-from tfagents_lite.agents.experience.replay import ReplayExperience
+from tfagents_lite.agents.continuous.values import CriticValue
+from tfagents_lite.agents.experience.logs import transitions_for
 from tfagents_lite.agents.learning import losses
+from tfagents_lite.agents.learning.auxiliary import AuxiliaryFactory
 from tfagents_lite.agents.learning.protocol import (
-    Learner,
-    Result,
     Scalars,
 )
 from tfagents_lite.agents.settings import Settings
 from tfagents_lite.networks import distributions, encoders
 from tfagents_lite.optimizers import FusedAdam, OptimizerFactory
 from tfagents_lite.replay import Batch, ReplayBuffer
+
+_IMITATED_LOG_STD = math.log(0.1)  # About that of the default `target_entropy`.
 
 
 class SACNetworks(ActorAndCritics):
@@ -35,43 +38,41 @@ class SACNetworks(ActorAndCritics):
         self.log_temperature = holder.add_weight((), start, name="log_temperature")
         self.parts["temperature"] = [holder]
 
-    def act(self, inputs: specs.Nest, rng: tf.random.Generator | None) -> tf.Tensor:
-        return self.sample(inputs, rng)[0]
+    def act(self, features: specs.Nest, rng: tf.random.Generator | None) -> tf.Tensor:
+        return self.sample(features, rng)[0]
 
     def sample(
         self,
-        inputs: specs.Nest,
+        features: specs.Nest,
         rng: tf.random.Generator | None,
         training: bool = False,
     ) -> tuple[tf.Tensor, tf.Tensor]:
         """Returns actions [B, size] and their log densities [B]; with no `rng`, the mode."""
-        mean, log_std = tf.split(self.actor(inputs, training=training), 2, axis=1)
+        mean, log_std = tf.split(self.actor(features, training=training), 2, axis=1)
         noise = rng.normal(tf.shape(mean)) if rng else tf.zeros_like(mean)
         return distributions.Gaussian(mean, log_std).squashed(noise)
 
 
-class SACLearner(Learner):
-    """Updates the critics, then the actor, then the temperature."""
+class SACLearner(ActorCriticLearner):
+    """Adds an entropy bonus to values, and tunes its temperature after the actor."""
 
-    def update(self, batch: Batch, values: Scalars, variant: None = None) -> Result:
+    def next_action(
+        self, features: specs.Nest, values: Scalars
+    ) -> tuple[tf.Tensor, tf.Tensor]:
+        action, log_prob = self.networks.sample(features, self.rng)
+        return action, -tf.exp(self.networks.log_temperature.value) * log_prob[:, None]
+
+    def update_actor(
+        self, features: specs.Nest, batch: Batch, values: Scalars
+    ) -> Scalars:
         learning_rate = values["learning_rate"]
         networks = self.networks
-        inputs = networks.scaling.preprocess(batch.observation)
-        next_inputs = networks.scaling.preprocess(batch.next_observation)
         log_temperature = networks.log_temperature.value
         temperature = tf.exp(log_temperature)
-
-        next_action, next_log_prob = networks.sample(next_inputs, self.rng)
-        next_q = networks.target_critics(next_inputs, next_action)
-        next_value = losses.soft_value(next_q, next_log_prob, temperature)
-        metrics, priorities = networks.critics.update(
-            self.optimizers["critics"], batch, inputs, next_value, learning_rate
-        )
-
         with tf.GradientTape() as tape:
-            action, log_prob = networks.sample(inputs, self.rng, training=True)
-            q = networks.critics(inputs, action)
-            loss = tf.reduce_mean(losses.sac_actor_loss(q, log_prob, temperature))
+            action, log_prob = networks.sample(features, self.rng, training=True)
+            value = networks.value.estimate(networks.critics(features, action))
+            loss = tf.reduce_mean(losses.sac_actor_loss(value, log_prob, temperature))
         actor_loss = self.optimizers["actor"].step(tape, loss, learning_rate)["loss"]
 
         entropy = -tf.reduce_mean(log_prob)
@@ -80,12 +81,18 @@ class SACLearner(Learner):
         with tf.GradientTape() as tape:
             loss = losses.temperature_loss(log_temperature, entropy, target)
         self.optimizers["temperature"].step(tape, loss, learning_rate)
-        self.targets.after_update()
+        return {
+            "actor_loss": actor_loss,
+            "entropy": entropy,
+            "temperature": temperature,
+        }
 
-        metrics["actor_loss"] = actor_loss
-        metrics["entropy"] = entropy
-        metrics["temperature"] = temperature
-        return metrics, priorities
+    def imitation_loss(self, features: specs.Nest, action: tf.Tensor) -> tf.Tensor:
+        mean, log_std = tf.split(
+            self.networks.actor(features, training=True), 2, axis=1
+        )
+        errors = [tf.tanh(mean) - action, 0.1 * (log_std - _IMITATED_LOG_STD)]
+        return tf.reduce_mean(tf.square(tf.concat(errors, axis=1)), axis=1)
 
 
 @gin.configurable(denylist=["task"])
@@ -98,6 +105,16 @@ class SACAgent(ComposedAgent):
     Args:
         network: Makes an encoder, for the actor and for each critic.
         hidden_sizes: The ReLU layers after it. A critic's also take the action.
+        critic_sizes: The critics' layers, if they differ from `hidden_sizes`.
+        value: Makes the `CriticValue`: scalars, or TQC's `TruncatedQuantiles`.
+        target_networks: Without them, as in CrossQ, the critics value a batch and its next
+            steps in one pass.
+        normalization: Makes a layer, such as `BatchRenorm`, to put before each dense layer.
+        shared_network: Whether the actor and the critics read one encoder, which only the
+            critics and any `auxiliary_losses` train.
+        projection_size: With that, each first maps its features onto this many.
+        policy_delay: Critic updates for each update of the actor. If `target_update_period`
+            is None, the targets move with the actor.
         action_noise: Deviation of extra Gaussian noise in training, where bounds are +-1.
         target_entropy: What the temperature is tuned to give; by default minus the number
             of action dimensions.
@@ -109,7 +126,17 @@ class SACAgent(ComposedAgent):
         *,
         network: encoders.EncoderFactory = encoders.DefaultEncoder,
         hidden_sizes: Sequence[int] = (256, 256),
-        action_noise: float = 0.0,
+        critic_sizes: Sequence[int] | None = None,
+        num_critics: int = 2,
+        value: Callable[[], CriticValue] = CriticValue,
+        target_networks: bool = True,
+        normalization: encoders.EncoderFactory | None = None,
+        shared_network: bool = False,
+        projection_size: int | None = None,
+        augmentation: bool = False,
+        auxiliary_losses: Sequence[AuxiliaryFactory] = (),
+        policy_delay: int = 1,
+        action_noise: schedules.Schedule = 0.0,
         initial_temperature: float = 1.0,
         target_entropy: float | None = None,
         gamma: schedules.Schedule = 0.99,
@@ -123,6 +150,8 @@ class SACAgent(ComposedAgent):
         replay_capacity: int = 1_000_000,
         batch_size: int = 256,
         replay: Callable[..., ReplayBuffer] = ReplayBuffer,
+        dataset: datasets.Source | None = None,
+        dataset_fraction: float = 0.5,
         normalize_observations: bool = False,
         normalize_rewards: bool = False,
         optimizer: OptimizerFactory = FusedAdam,
@@ -133,4 +162,4 @@ class SACAgent(ComposedAgent):
     ) -> None:
         settings = Settings("SACAgent", locals())
         super().__init__(settings, SACNetworks, SACLearner)
-        self.experience = ReplayExperience(self.networks, self.host_rng)
+        self.experience = transitions_for(self.networks, self.host_rng)

@@ -1,111 +1,109 @@
 """Twin delayed deterministic policy gradient (arXiv:1802.09477)."""
 
-from collections.abc import Callable, Collection, Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
 
 import gin
-import keras
 import tensorflow as tf
 
-from tfagents_lite import schedules, specs
+from tfagents_lite import datasets, schedules, specs
 from tfagents_lite.agents.composed import ComposedAgent
-from tfagents_lite.agents.continuous.networks import ActorAndCritics, join
-from tfagents_lite.agents.experience.replay import ReplayExperience
+from tfagents_lite.agents.continuous.learner import ActorCriticLearner
+from tfagents_lite.agents.continuous.networks import ActorAndCritics
+from tfagents_lite.agents.continuous.values import CriticValue
+from tfagents_lite.agents.experience.logs import transitions_for
 from tfagents_lite.agents.learning import losses
+from tfagents_lite.agents.learning.auxiliary import AuxiliaryFactory
 from tfagents_lite.agents.learning.protocol import (
-    Learner,
-    Result,
     Scalars,
 )
 from tfagents_lite.agents.settings import Settings
 from tfagents_lite.networks import encoders
+from tfagents_lite.networks.names import NamedLayers
 from tfagents_lite.optimizers import FusedAdam, OptimizerFactory
 from tfagents_lite.replay import Batch, ReplayBuffer
 
 
 class TD3Networks(ActorAndCritics):
-    """The actor is deterministic, and has a target too."""
+    """The actor is deterministic, and may have a target too."""
 
     outputs_per_dimension = 1
 
     def build(self) -> None:
         super().build()
-        self.target_actor = self._make_actor()
-        self.targets = join(
-            {"critics": self.target_critics.layers, "actor": self.target_actor.layers}
-        )
-        self.followed = [*self.critics.layers, *self.actor.layers]
+        self.target_actor = self.actor
+        if self.settings.target_networks and self.settings.target_actor:
+            self.target_actor = self._make_actor()
+            self.targets = NamedLayers.join(
+                {
+                    "critics": self.target_critics.layers,
+                    "actor": self.target_actor.layers,
+                }
+            )
+            self.followed = [*self.critics.layers, *self.actor.layers]
 
-    def act(self, inputs: specs.Nest, rng: tf.random.Generator | None) -> tf.Tensor:
-        return tf.tanh(self.actor(inputs))
+    def act(self, features: specs.Nest, rng: tf.random.Generator | None) -> tf.Tensor:
+        return tf.tanh(self.actor(features))
 
 
-class TD3Learner(Learner):
-    """Updates the critics and, once in `policy_delay` updates, the actor and the targets."""
+class TD3Learner(ActorCriticLearner):
+    """Bootstraps from a noisy action, so that no narrow peak of the critics is exploited."""
 
-    _critic_updates = 0  # Their optimiser's count, kept where it costs no wait.
+    scheduled = ("learning_rate", "target_noise", "bc_alpha")
 
-    def next_variant(self, step: int) -> bool:
-        """Returns whether the actor learns too."""
-        self._critic_updates += 1
-        return self._critic_updates % self.settings.policy_delay == 0
+    def next_action(
+        self, features: specs.Nest, values: Scalars
+    ) -> tuple[tf.Tensor, float]:
+        return self._smoothed(
+            tf.tanh(self.networks.target_actor(features)), values
+        ), 0.0
 
-    def update(self, batch: Batch, values: Scalars, variant: bool = True) -> Result:
-        learning_rate = values["learning_rate"]
+    def update_actor(
+        self, features: specs.Nest, batch: Batch, values: Scalars
+    ) -> Scalars:
         networks = self.networks
-        inputs = networks.scaling.preprocess(batch.observation)
-        next_inputs = networks.scaling.preprocess(batch.next_observation)
-        next_q = networks.target_critics(next_inputs, self.target_action(next_inputs))
-        next_value = tf.reduce_min(next_q, axis=1)
-        metrics, priorities = networks.critics.update(
-            self.optimizers["critics"], batch, inputs, next_value, learning_rate
-        )
-        if variant:
-            metrics["actor_loss"] = self._update_actor(inputs, learning_rate)
-        return metrics, priorities
-
-    def target_action(self, inputs: specs.Nest) -> tf.Tensor:
-        action = tf.tanh(self.networks.target_actor(inputs))
-        noise = float(self.settings.target_noise) * self.rng.normal(tf.shape(action))
-        return losses.smoothed_action(
-            action, noise, float(self.settings.target_noise_clip)
-        )
-
-    def reset_optimizers(self, weights: Collection[keras.Variable] | None) -> None:
-        super().reset_optimizers(weights)
-        self._recount_updates()
-
-    def restore(self, state: dict[str, Any]) -> None:
-        self._recount_updates()
-
-    def _recount_updates(self) -> None:
-        self._critic_updates = int(self.optimizers["critics"].optimizer.iterations)
-
-    def _update_actor(self, inputs: specs.Nest, learning_rate: tf.Tensor) -> tf.Tensor:
         with tf.GradientTape() as tape:
-            action = tf.tanh(self.networks.actor(inputs, training=True))
-            q = self.networks.critics.members[0](inputs, action)
-            loss = tf.reduce_mean(losses.td3_actor_loss(q))
-        loss = self.optimizers["actor"].step(tape, loss, learning_rate)["loss"]
-        self.targets.after_update()
-        return loss
+            action = tf.tanh(networks.actor(features, training=True))
+            if self.settings.smoothed_actor:
+                q = networks.critics(features, self._smoothed(action, values))
+            else:
+                q = networks.critics.members[0](features, action)[:, None]
+            value = networks.value.estimate(q)
+            sample_losses = -value
+            if "bc_alpha" in values:
+                logged = networks.codec.encode(batch.action)
+                sample_losses = losses.td3_bc_loss(
+                    value, action, logged, values["bc_alpha"]
+                )
+            loss = tf.reduce_mean(sample_losses)
+        metrics = self.optimizers["actor"].step(tape, loss, values["learning_rate"])
+        return {"actor_loss": metrics["loss"]}
+
+    def imitation_loss(self, features: specs.Nest, action: tf.Tensor) -> tf.Tensor:
+        own = tf.tanh(self.networks.actor(features, training=True))
+        return tf.reduce_mean(tf.square(own - action), axis=1)
+
+    def _smoothed(self, action: tf.Tensor, values: Scalars) -> tf.Tensor:
+        noise = values["target_noise"] * self.rng.normal(tf.shape(action))
+        clip = float(self.settings.target_noise_clip)
+        return losses.smoothed_action(action, noise, clip)
 
 
 @gin.configurable(denylist=["task"])
 class TD3Agent(ComposedAgent):
-    """For a bounded Box of actions. `DQNAgent` describes the arguments that they share.
+    """For a bounded Box of actions. `SACAgent` describes the arguments that they share.
 
     Actions are uniformly random until `min_replay_history`, unless it was warm-started.
     Noise is in units where the action bounds are -1 and 1.
 
     Args:
-        network: Makes an encoder, for the actor and for each critic.
-        hidden_sizes: The ReLU layers after it. A critic's also take the action.
         action_noise: Deviation of the Gaussian noise that explores.
         target_noise: Deviation of the noise on the target's actions.
         target_noise_clip: Its largest size.
-        policy_delay: Critic updates for each update of the actor. If `target_update_period`
-            is None, the targets move with the actor.
+        target_actor: Whether a slow copy of the actor chooses the target's actions.
+        smoothed_actor: Whether the actor raises all critics' value of its action plus that
+            noise, as in DrQ-v2, and not the first critic's value of the action itself.
+        bc_alpha: With a number, the actor also stays near the batch's actions, as in TD3+BC.
+            The higher it is, the more the critic counts against that.
     """
 
     def __init__(
@@ -114,10 +112,22 @@ class TD3Agent(ComposedAgent):
         *,
         network: encoders.EncoderFactory = encoders.DefaultEncoder,
         hidden_sizes: Sequence[int] = (400, 300),
-        action_noise: float = 0.1,
-        target_noise: float = 0.2,
+        critic_sizes: Sequence[int] | None = None,
+        num_critics: int = 2,
+        value: Callable[[], CriticValue] = CriticValue,
+        target_networks: bool = True,
+        normalization: encoders.EncoderFactory | None = None,
+        shared_network: bool = False,
+        projection_size: int | None = None,
+        augmentation: bool = False,
+        auxiliary_losses: Sequence[AuxiliaryFactory] = (),
+        action_noise: schedules.Schedule = 0.1,
+        target_noise: schedules.Schedule = 0.2,
         target_noise_clip: float = 0.5,
+        target_actor: bool = True,
+        smoothed_actor: bool = False,
         policy_delay: int = 2,
+        bc_alpha: schedules.Schedule | None = None,
         gamma: schedules.Schedule = 0.99,
         update_horizon: schedules.Schedule = 1,
         min_replay_history: int = 10_000,
@@ -129,6 +139,8 @@ class TD3Agent(ComposedAgent):
         replay_capacity: int = 1_000_000,
         batch_size: int = 256,
         replay: Callable[..., ReplayBuffer] = ReplayBuffer,
+        dataset: datasets.Source | None = None,
+        dataset_fraction: float = 0.5,
         normalize_observations: bool = False,
         normalize_rewards: bool = False,
         optimizer: OptimizerFactory = FusedAdam,
@@ -139,6 +151,4 @@ class TD3Agent(ComposedAgent):
     ) -> None:
         settings = Settings("TD3Agent", locals())
         super().__init__(settings, TD3Networks, TD3Learner)
-        self.experience = ReplayExperience(
-            self.networks, self.host_rng, one_batch_per_call=True
-        )
+        self.experience = transitions_for(self.networks, self.host_rng)

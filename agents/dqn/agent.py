@@ -6,14 +6,15 @@ from typing import Any
 import gin
 import numpy as np
 
-from tfagents_lite import errors, schedules, specs
-from tfagents_lite.agents.acting.exploration import EpsilonGreedy, unused
+from tfagents_lite import datasets, errors, schedules, specs
+from tfagents_lite.agents.acting.exploration import EpsilonGreedy
 from tfagents_lite.agents.composed import ComposedAgent
 from tfagents_lite.agents.dqn.learner import DQNLearner, Munchausen
 from tfagents_lite.agents.dqn.networks import DQNNetworks
 from tfagents_lite.agents.dqn.recurrent_learner import RecurrentDQNLearner
 from tfagents_lite.agents.dqn.values import ScalarValue, Value
-from tfagents_lite.agents.experience.replay import ReplayExperience, SequenceExperience
+from tfagents_lite.agents.experience.logs import transitions_for
+from tfagents_lite.agents.experience.replay import SequenceExperience
 from tfagents_lite.agents.learning.auxiliary import AuxiliaryFactory
 from tfagents_lite.agents.learning.resets import PeriodicResets
 from tfagents_lite.agents.settings import Settings
@@ -46,6 +47,8 @@ class DQNAgent(ComposedAgent):
         augmentation: Whether training images are shifted and brightened, as in DrQ.
         auxiliary_losses: Each makes an `AuxiliaryLoss` on the encoder.
         munchausen: Makes the targets soft, and adds its bonus to the reward.
+        cql_alpha: With a number, the weight of CQL's penalty, which lowers the values of
+            actions that the batch does not show.
         rescale_values: Whether the head learns about the square root of large values.
         resets: With these, the schedules of n and gamma count updates since the last one.
         act_with_target: Whether the target network acts, in training and after it.
@@ -62,6 +65,9 @@ class DQNAgent(ComposedAgent):
         replay_scheme: 'uniform', or 'prioritized' (see `PrioritizedSampler`).
         priority: A step's 'loss', or its absolute 'td_error'.
         replay: Makes the replay; it is given the arguments of `ReplayBuffer`.
+        dataset: Logged steps to learn from: see docs/datasets.md.
+        dataset_fraction: Their share of each batch. At 1 the agent is offline: a step is
+            one update, there is no replay, and an environment only evaluates.
         epsilon_start: Epsilon in the warm-up; by default 1, or `epsilon_train` after a warm start.
         epsilon_train: Where epsilon ends, after falling from there over `epsilon_decay_period`.
         epsilon_schedule: By the steps since the warm-up, in place of that, even if `noisy`.
@@ -89,6 +95,7 @@ class DQNAgent(ComposedAgent):
         augmentation: bool = False,
         auxiliary_losses: Sequence[AuxiliaryFactory] = (),
         munchausen: Munchausen | None = None,
+        cql_alpha: schedules.Schedule | None = None,
         rescale_values: bool = False,
         resets: PeriodicResets | None = None,
         act_with_target: bool = False,
@@ -108,6 +115,8 @@ class DQNAgent(ComposedAgent):
         replay_capacity: int = 1_000_000,
         batch_size: int = 32,
         replay: Callable[..., ReplayBuffer] = ReplayBuffer,
+        dataset: datasets.Source | None = None,
+        dataset_fraction: float = 0.5,
         epsilon_start: float | None = None,
         epsilon_train: float = _EPSILON_TRAIN,
         epsilon_eval: float = 0.001,
@@ -126,7 +135,7 @@ class DQNAgent(ComposedAgent):
         learner = RecurrentDQNLearner if core else DQNLearner
         super().__init__(settings, DQNNetworks, learner, EpsilonGreedy)
         self._refuse_unused()
-        self.experience = (SequenceExperience if core else ReplayExperience)(
+        self.experience = (SequenceExperience if core else transitions_for)(
             self.networks, self.host_rng, self.learner.returns_clock
         )
         self._q_values = self._compile_actor(self.networks.q_values)
@@ -151,6 +160,9 @@ class DQNAgent(ComposedAgent):
             is_set = {
                 "auxiliary_losses": settings.auxiliary_losses,
                 "replay": settings.replay is not ReplayBuffer,
+                "cql_alpha": settings.cql_alpha is not None,
+                "dataset": settings.dataset is not None,
+                "dataset_fraction": self.offline,
             }
         else:
             reason = "without a core, such as @LSTMCore"
@@ -161,7 +173,7 @@ class DQNAgent(ComposedAgent):
                 "sequence_period": settings.sequence_period,
             }
         for name in filter(is_set.get, is_set):
-            raise unused(name, reason)
+            raise settings.unused(name, reason)
         if settings.epsilon_start:
             self.exploration.check_used("epsilon_start")
         # The presets with noisy layers include files that set these two.

@@ -45,9 +45,18 @@ class Munchausen:
 class DQNLearner(Learner):
     """Regresses the online network on the target network, by its `Value`'s loss."""
 
+    scheduled = ("learning_rate", "cql_alpha")
     _last_reset = 0
 
     def update(self, batch: Batch, values: Scalars, variant: None = None) -> Result:
+        return self._update(batch, values, favored=batch.action)
+
+    def imitate(self, batch: Batch, action: specs.Nest, values: Scalars) -> Scalars:
+        """CQL's penalty makes the teacher's action the greedy one."""
+        return self._update(batch, values | {"cql_alpha": tf.ones(())}, action)[0]
+
+    def _update(self, batch: Batch, values: Scalars, favored: specs.Nest) -> Result:
+        """Under `cql_alpha`, the values of all but the `favored` actions are held down."""
         online, target = self.networks.online, self.networks.target
         inputs = self._inputs(batch.observation)
         next_inputs = self._inputs(batch.next_observation)
@@ -77,6 +86,12 @@ class DQNLearner(Learner):
             )
             loss = tf.reduce_mean(batch.weight * sample_losses)
             loss = sum(auxiliary_losses.values(), loss)
+            if "cql_alpha" in values:
+                q = online.legal_only(update.online.q, batch.observation)
+                penalty = losses.conservative_penalty(q, online.to_index(favored))
+                penalty = tf.reduce_mean(batch.weight * penalty)
+                loss += values["cql_alpha"] * penalty
+                value_metrics = value_metrics | {"cql_penalty": penalty}
         priorities = self._priorities(update, sample_losses)
         metrics = self.optimizers["q"].step(tape, loss, values["learning_rate"])
         self.targets.after_update()
@@ -96,6 +111,8 @@ class DQNLearner(Learner):
         settings = self.settings
         if not settings.resets:
             return step
+        if settings.dataset_fraction == 1:  # Offline, a step is an update.
+            return step - self._last_reset
         steps = max(step - max(self._last_reset, settings.min_replay_history), 0)
         return steps // settings.update_period * settings.updates_per_period
 

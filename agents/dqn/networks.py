@@ -9,6 +9,7 @@ from tfagents_lite.agents.acting.networks import Networks
 from tfagents_lite.agents.dqn.q_network import QNetwork
 from tfagents_lite.agents.dqn.values import Use, Value
 from tfagents_lite.agents.learning.auxiliary import AuxiliaryLosses
+from tfagents_lite.networks import augmentation
 from tfagents_lite.networks.names import Parts
 from tfagents_lite.networks.q_heads import QHead
 
@@ -85,11 +86,8 @@ class DQNNetworks(GreedyNetworks):
 
     def build(self) -> None:
         spec, settings = self.spec, self.settings
-        leaves = specs.leaves(specs.nest_of(spec.observation_space))
-        if settings.augmentation and not any(map(spec.is_spatial, leaves)):
-            raise errors.UserError(
-                f"augmentation needs an image, and {spec.observation_space} has none."
-            )
+        if settings.augmentation:
+            augmentation.check_has_image(spec)
         value = settings.value()
         if not isinstance(value, Value):
             raise errors.UserError(f"DQNAgent.value must make a Value, not {value!r}.")

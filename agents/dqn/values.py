@@ -199,7 +199,7 @@ class QuantileValue(Value):
     def loss(self, update: Update) -> Loss:
         quantiles = update.online.of(update.action)
         loss = losses.quantile_loss(
-            quantiles, _midpoints(self.size), update.targets(), self._kappa
+            quantiles, losses.midpoints(self.size), update.targets(), self._kappa
         )
         return loss * self._kappa, {}  # Unlike IQN's, it is not divided by kappa.
 
@@ -256,7 +256,9 @@ class ImplicitQuantileValue(Value):
         rows = features.shape[0] or tf.shape(features)[0]  # An export takes any batch.
         shape = [rows, self._counts[use]]
         fractions = (
-            rng.uniform(shape) if rng else tf.broadcast_to(_midpoints(shape[1]), shape)
+            rng.uniform(shape)
+            if rng
+            else tf.broadcast_to(losses.midpoints(shape[1]), shape)
         )
         outputs = head(features, tf.ensure_shape(fractions, [None, shape[1]]))
         if use is not Use.TARGET:
@@ -271,7 +273,3 @@ class ImplicitQuantileValue(Value):
             quantiles, update.online.fractions, update.targets(), self._kappa
         )
         return loss, {}
-
-
-def _midpoints(count: int) -> tf.Tensor:
-    return (tf.range(count, dtype=tf.float32)[None] + 0.5) / count

@@ -1,8 +1,8 @@
-"""What an agent asks of its experience, be that a replay, a rollout or demonstrations."""
+"""What an agent asks of its experience, be that a replay, a rollout or a dataset."""
 
 import abc
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -12,6 +12,9 @@ from tfagents_lite.agents.acting.networks import Networks
 from tfagents_lite.agents.learning.protocol import Result
 from tfagents_lite.device.compiled import Launch
 from tfagents_lite.replay import ReplayBuffer
+
+if TYPE_CHECKING:
+    from tfagents_lite.agents.experience.logs import LoggedExperience
 
 
 class UpdateSchedule(NamedTuple):
@@ -62,6 +65,11 @@ class Experience(abc.ABC):
     @property
     def replay(self) -> ReplayBuffer | None:
         """Its replay, if it has one. Checkpoints save that apart from `state`."""
+        return None
+
+    @property
+    def logs(self) -> "LoggedExperience | None":
+        """Its transitions from a dataset, if it has any."""
         return None
 
     @abc.abstractmethod
@@ -121,3 +129,11 @@ def check_batch_fits(spec: specs.EnvSpec, stacks: int, fix: str) -> None:
     """Refuses a batch of this many stacked observations, if memory cannot hold it as floats."""
     floats = sum(leaf.size for leaf in specs.leaves(spec.blank_stack()))
     errors.check_memory("The batch_size", stacks * floats * 4, fix)
+
+
+def another_dataset(agent: str) -> errors.UserError:
+    """Returns the refusal of a resume whose data has changed."""
+    return errors.UserError(
+        f"{agent}.dataset does not hold the data that this run started with. Choose a "
+        "new --base_dir; Runner.warm_start can carry the weights over."
+    )

@@ -3,9 +3,12 @@
 A `discount` includes gamma, and is 0 after a termination but not after a time limit.
 """
 
+import math
+
 import numpy as np
 import tensorflow as tf
 
+_LOG_MOST_WEIGHT = math.log(100)
 _RESCALE_SLOPE = 1e-3
 _SHARE_OF_LARGEST_ERROR = 0.9  # In a sequence's priority.
 
@@ -90,6 +93,11 @@ def categorical_loss(
     return -tf.reduce_sum(tf.stop_gradient(target) * tf.nn.log_softmax(logits), axis=1)
 
 
+def midpoints(count: int) -> tf.Tensor:
+    """Returns the fractions [1, count] of evenly spaced quantiles."""
+    return (tf.range(count, dtype=tf.float32)[None] + 0.5) / count
+
+
 def quantile_loss(
     quantiles: tf.Tensor, fractions: tf.Tensor, targets: tf.Tensor, kappa: float
 ) -> tf.Tensor:
@@ -156,33 +164,18 @@ def generalized_advantages(
     return advantages.astype(np.float32)
 
 
-def critic_loss(
-    q: tf.Tensor, reward: tf.Tensor, discount: tf.Tensor, next_value: tf.Tensor
-) -> tf.Tensor:
-    """Returns the critics' mean squared error [B] to one target, as in SAC and TD3.
-
-    Shapes: q [B, C] for C critics; reward, discount, next_value [B].
-    """
-    _check_shapes((q, "BC"), (reward, "B"), (discount, "B"), (next_value, "B"))
-    target = tf.stop_gradient(reward + discount * next_value)
-    return tf.reduce_mean(tf.square(q - target[:, None]), axis=1)
-
-
-def soft_value(q: tf.Tensor, log_prob: tf.Tensor, temperature: tf.Tensor) -> tf.Tensor:
-    """Returns the lowest critic's value plus the entropy bonus [B] (arXiv:1812.05905).
-
-    Shapes: q [B, C] and log_prob [B], of an action that the policy sampled.
-    """
-    _check_shapes((q, "BC"), (log_prob, "B"))
-    return tf.reduce_min(q, axis=1) - temperature * log_prob
+def critic_loss(q: tf.Tensor, target: tf.Tensor) -> tf.Tensor:
+    """Returns the mean squared error [B] of C critics' values [B, C] to one target [B]."""
+    _check_shapes((q, "BC"), (target, "B"))
+    return tf.reduce_mean(tf.square(q - tf.stop_gradient(target)[:, None]), axis=1)
 
 
 def sac_actor_loss(
-    q: tf.Tensor, log_prob: tf.Tensor, temperature: tf.Tensor
+    value: tf.Tensor, log_prob: tf.Tensor, temperature: tf.Tensor
 ) -> tf.Tensor:
-    """Returns minus the `soft_value` [B]."""
-    _check_shapes((q, "BC"), (log_prob, "B"))
-    return temperature * log_prob - tf.reduce_min(q, axis=1)
+    """Returns minus a sampled action's value and entropy bonus (arXiv:1812.05905): all [B]."""
+    _check_shapes((value, "B"), (log_prob, "B"))
+    return temperature * log_prob - value
 
 
 def temperature_loss(
@@ -192,16 +185,52 @@ def temperature_loss(
     return log_temperature * tf.stop_gradient(entropy - target_entropy)
 
 
-def td3_actor_loss(q: tf.Tensor) -> tf.Tensor:
-    """Returns minus the first critic's value [B] of the actor's action. Shape: q [B, C]."""
-    _check_shapes((q, "BC"))
-    return -q[:, 0]
+def td3_bc_loss(
+    value: tf.Tensor, action: tf.Tensor, logged_action: tf.Tensor, alpha: tf.Tensor
+) -> tf.Tensor:
+    """Returns the loss [B] of TD3+BC's actor (arXiv:2106.06860).
+
+    Shapes: the value [B] of the actor's action [B, A]; logged_action [B, A]. Values are
+    divided by their mean size, so `alpha` does not depend on the units of rewards.
+    """
+    _check_shapes((value, "B"), (action, "BA"), (logged_action, "BA"))
+    size = tf.stop_gradient(tf.reduce_mean(tf.abs(value)))
+    distance = tf.reduce_mean(tf.square(action - logged_action), axis=1)
+    return distance - tf.math.divide_no_nan(alpha, size) * value
+
+
+def expectile_loss(error: tf.Tensor, expectile: float) -> tf.Tensor:
+    """Returns error^2, times `expectile` above 0 and 1 - `expectile` below, elementwise."""
+    return tf.where(error > 0, float(expectile), 1.0 - expectile) * tf.square(error)
+
+
+def advantage_weighted_loss(
+    log_prob: tf.Tensor, advantage: tf.Tensor, inverse_temperature: float
+) -> tf.Tensor:
+    """Returns the loss of IQL's policy (arXiv:2110.06169). Every shape is [B].
+
+    It is cloning's, weighted by exp(inverse_temperature * advantage), but by at most 100.
+    """
+    _check_shapes((log_prob, "B"), (advantage, "B"))
+    exponent = float(inverse_temperature) * tf.stop_gradient(advantage)
+    return -tf.exp(tf.minimum(exponent, _LOG_MOST_WEIGHT)) * log_prob
+
+
+def conservative_penalty(q: tf.Tensor, action: tf.Tensor) -> tf.Tensor:
+    """Returns CQL's log(sum(exp(q))) less the action's value (arXiv:2006.04779): [B].
+
+    Shapes: q [B, A], with illegal actions far below the others; action (int) [B].
+    """
+    _check_shapes((q, "BA"), (action, "B"))
+    return -tf.gather(tf.nn.log_softmax(q), action, batch_dims=1)
 
 
 def smoothed_action(action: tf.Tensor, noise: tf.Tensor, clip: float) -> tf.Tensor:
     """Returns TD3's target action (arXiv:1802.09477), within +-1. Every shape is [B, A]."""
     _check_shapes((action, "BA"), (noise, "BA"))
-    return tf.clip_by_value(action + tf.clip_by_value(noise, -clip, clip), -1, 1)
+    noisy = action + tf.clip_by_value(noise, -clip, clip)
+    # The gradient passes the bounds, or an actor near one would not learn from half its noise.
+    return tf.grad_pass_through(lambda x: tf.clip_by_value(x, -1, 1))(noisy)
 
 
 def soft_policy(q: tf.Tensor, temperature: float) -> tuple[tf.Tensor, tf.Tensor]:

@@ -7,6 +7,7 @@ from typing import Any
 import keras
 import tensorflow as tf
 
+from tfagents_lite import specs
 from tfagents_lite.agents.acting.networks import Networks
 from tfagents_lite.agents.learning.targets import TargetNetworks
 from tfagents_lite.networks.layer_optimizer import LayerOptimizer
@@ -44,6 +45,10 @@ class Learner(abc.ABC):
     @abc.abstractmethod
     def update(self, batch: Any, values: Scalars, variant: Any = None) -> Result:
         """Learns from a batch, inside a graph."""
+
+    def imitate(self, batch: Any, action: specs.Nest, values: Scalars) -> Scalars:
+        """Learns to take a teacher's `action`s, and what doing so is worth, inside a graph."""
+        raise NotImplementedError
 
     def next_variant(self, step: int) -> Hashable:
         """Chooses the kind of the next update. The agent asks once before each call.

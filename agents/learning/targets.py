@@ -45,5 +45,5 @@ class TargetNetworks:
 
     def after_update(self) -> None:
         """Syncs, if the targets have no period of their own."""
-        if self._settings.target_update_period is None:
+        if self._settings.get("target_update_period") is None:
             self.sync()

@@ -66,7 +66,7 @@ class PolicyNetworks(Networks):
 
     def _make_trunk(self) -> Trunk:
         settings = self.settings
-        return Trunk(settings.network, settings.core, settings.hidden_sizes)
+        return Trunk(settings.network, settings.get("core"), settings.hidden_sizes)
 
     def _make_layers(self) -> None:
         self.trunk = self._make_trunk()

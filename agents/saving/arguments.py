@@ -9,6 +9,7 @@ import gin
 import numpy as np
 
 from tfagents_lite import errors, networks
+from tfagents_lite.agents.continuous.values import TruncatedQuantiles
 from tfagents_lite.agents.dqn import values
 from tfagents_lite.settings.declarations import Need
 
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 _UNKNOWN = {"unknown": None}  # Stands for an object that data cannot describe.
 _PARTS = [getattr(networks, name) for name in networks.__all__]
 _PARTS += [values.CategoricalValue, values.ImplicitQuantileValue, values.QuantileValue]
+_PARTS += [TruncatedQuantiles]
 
 
 def describe(agent: "Agent") -> dict[str, Any]:

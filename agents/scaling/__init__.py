@@ -1,6 +1,6 @@
 """Running statistics that make learning independent of a task's units."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import keras
 import numpy as np
@@ -80,6 +80,15 @@ class Scaling:
     ) -> None:
         if self.normalizer is not None and OBSERVATIONS in self.updating:
             self.normalizer.update(observation, counted)
+
+    def fit(self, stacks: Iterable[specs.Nest], reward: np.ndarray) -> None:
+        """Takes the statistics of a whole dataset, and keeps them from then on."""
+        if OBSERVATIONS in self.updating and self.normalizer and self.normalizer.means:
+            for observation in stacks:
+                self.normalizer.update(observation)
+        if REWARDS in self.updating and self.reward_scale:
+            self.reward_scale.update(reward)
+        self.updating = frozenset()
 
     def scale_replayed(
         self, reward: tf.Tensor, counted: tf.Tensor | bool = True

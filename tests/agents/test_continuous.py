@@ -49,7 +49,8 @@ def fix_critics(agent):
 def test_td3_bootstraps_from_the_smaller_target_critic():
     agent, _ = quick(TD3Agent)
     fix_critics(agent)
-    metrics, priorities = agent.learner.update(batch_of(2), {"learning_rate": 0.0})
+    values = {"learning_rate": 0.0, "target_noise": 0.2}
+    metrics, priorities = agent.learner.update(batch_of(2), values)
     # The target is 1 + 0.5 * 8 = 5: ((5 - 2)^2 + (5 - 6)^2) / 2 = 5.
     np.testing.assert_allclose([metrics["loss"], *priorities], 5)
 
@@ -97,7 +98,7 @@ def test_td3_target_noise_is_drawn_for_each_row_and_scaled_to_the_bounds():
     agent, _ = quick(TD3Agent, env, target_noise_clip=1.0)
     fix(agent.networks.target_actor, [0])
     actions = agent.networks.codec.decode(
-        agent.learner.target_action(tf.ones([4000, 1]))
+        agent.learner.next_action(tf.ones([4000, 1]), {"target_noise": 0.2})[0]
     )
     assert np.std(actions) == pytest.approx(2, abs=0.1)
 

@@ -66,12 +66,13 @@ class Runner(RunnerArguments):
             self.frames_on_device,
             self.repeatable,
         )
-        if not self._missing_env or _declared_offline(self.agent):
+        if not self._missing_env:
             return self.agent(task)
-        # Only calling this factory shows whether its agent needs an environment.
         try:
             agent = self.agent(task)
         except Exception as error:
+            if _may_be_offline(self.agent):
+                raise
             raise errors.UserError(
                 f"{errors.message(self._missing_env)} An offline agent needs none, but "
                 f"making this one failed: {errors.message(error)}"
@@ -91,12 +92,11 @@ class Runner(RunnerArguments):
         try:
             envs = self.open_envs(num_envs)
         except factory.NoEnvironmentError as error:
-            if _declared_offline(self.agent) is False:
+            if _may_be_offline(self.agent) is False:
                 raise
             self._missing_env = error
             with contextlib.suppress(factory.NoEnvironmentError):
                 return None, self._try_eval_env()
-            _log.info("No --env was given, so no episodes will be played.")
             return None, error.spec
         return envs, envs.spec
 
@@ -132,6 +132,8 @@ class Runner(RunnerArguments):
                 self._evaluator.prepare(self.eval_episodes)
             elif eval_scope.is_bound():  # For a callback, or for `eval` afterwards.
                 evaluation.check_fits(agent, self._try_eval_env())
+        else:
+            _log.info("No --env was given, so no episodes will be played.")
         best.check_column(self.best_by, self.info_keys, agent)
         if agent.offline:
             self.envs = None
@@ -381,8 +383,10 @@ class Runner(RunnerArguments):
         )
 
 
-def _declared_offline(make_agent: Any) -> bool | None:
-    """Returns whether a factory's agent is offline, or None if the factory does not say."""
+def _may_be_offline(make_agent: Any) -> bool | None:
+    """Returns whether a factory's agent may need no environment, or None if it does not say."""
     while isinstance(make_agent, functools.partial):
         make_agent = make_agent.func
-    return getattr(make_agent, "offline", None)
+    if not hasattr(make_agent, "offline"):
+        return None
+    return make_agent.offline or getattr(make_agent, "_asks_for_env", False)

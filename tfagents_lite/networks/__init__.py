@@ -4,6 +4,7 @@ from tfagents_lite import startup
 
 startup.import_tensorflow()
 
+from tfagents_lite.networks.batch_renorm import BatchRenorm
 from tfagents_lite.networks.cores import GRUCore, LayerNormLSTMCore, LSTMCore
 from tfagents_lite.networks.encoders import (
     MLP,
@@ -15,6 +16,7 @@ from tfagents_lite.networks.encoders import (
 
 __all__ = [
     "MLP",
+    "BatchRenorm",
     "DefaultEncoder",
     "GRUCore",
     "GridCNN",

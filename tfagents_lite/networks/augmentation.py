@@ -2,10 +2,16 @@
 
 import tensorflow as tf
 
-from tfagents_lite import specs
+from tfagents_lite import errors, specs
 
 _PAD = 4
 _INTENSITY = 0.05
+
+
+def check_has_image(spec: specs.EnvSpec) -> None:
+    space = spec.observation_space
+    if not any(map(spec.is_spatial, specs.leaves(specs.nest_of(space)))):
+        raise errors.UserError(f"augmentation needs an image, and {space} has none.")
 
 
 def augment(inputs: specs.Nest, rng: tf.random.Generator) -> specs.Nest:

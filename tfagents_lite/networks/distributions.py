@@ -93,6 +93,16 @@ class ActionCodec:
             )
         return tf.concat(columns, axis=1)
 
+    def one_hot(self, raw: tf.Tensor) -> tf.Tensor:
+        """Returns raw actions for a critic to read, with each choice one-hot: [B, num_logits]."""
+        columns = []
+        for leaf, part in self.parts:
+            if not specs.choices(leaf):
+                columns.append(raw[:, part])
+            for i, count in enumerate(specs.choices(leaf), part.start):
+                columns.append(tf.one_hot(tf.cast(raw[:, i], tf.int32), count))
+        return tf.concat(columns, axis=1)
+
     def check_mask(self, spec: specs.EnvSpec) -> None:
         """Refuses an action mask that does not fit the action space."""
         if spec.has_action_mask:

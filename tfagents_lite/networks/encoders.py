@@ -90,7 +90,7 @@ def count_weights(layers: Sequence[keras.Layer], width: int) -> int:
     return count
 
 
-def chain(layers: Sequence[keras.Layer], x: tf.Tensor) -> tf.Tensor:
+def chain(layers: Sequence[keras.Layer], x: tf.Tensor, **options: bool) -> tf.Tensor:
     if layers and not layers[0].built:
         setting = "filters" if x.shape.rank == 4 else "hidden_sizes"
         errors.check_weights(
@@ -98,7 +98,7 @@ def chain(layers: Sequence[keras.Layer], x: tf.Tensor) -> tf.Tensor:
             count_weights(layers, x.shape[-1]),
         )
     for layer in layers:
-        x = layer(x)
+        x = layer(x, **options)
     return x
 
 

@@ -25,6 +25,17 @@ class NamedLayers(list[keras.Layer]):
         super().__init__(layers.values())
         self.by_name = dict(layers)
 
+    @classmethod
+    def join(cls, groups: Mapping[str, "NamedLayers"]) -> "NamedLayers":
+        """Returns all the layers, each named below its group."""
+        return cls(
+            {
+                f"{group}/{name}": layer
+                for group, layers in groups.items()
+                for name, layer in layers.by_name.items()
+            }
+        )
+
 
 def variable_names(parts: Parts) -> dict[int, str]:
     """Returns the name of every variable of `parts`, by the variable's `id`."""

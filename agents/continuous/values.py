@@ -1,0 +1,63 @@
+"""What the outputs of SAC's and TD3's critics stand for, and how they are trained."""
+
+import gin
+import tensorflow as tf
+
+from tfagents_lite import errors
+from tfagents_lite.agents.learning import losses
+
+
+@gin.configurable
+class CriticValue:
+    """One number from each critic, of which the lowest counts. Subclass it for another kind.
+
+    Every `q` holds the K outputs of C critics: [B, C, K].
+    """
+
+    size = 1  # K.
+
+    def estimate(self, q: tf.Tensor) -> tf.Tensor:
+        """Returns the value [B] that SAC's actor raises, and a loaded policy gives."""
+        return tf.reduce_min(q[..., 0], axis=1)
+
+    def next_values(self, q: tf.Tensor) -> tf.Tensor:
+        """Returns the values [B, M] that the targets bootstrap from."""
+        return self.estimate(q)[:, None]
+
+    def loss(self, q: tf.Tensor, targets: tf.Tensor) -> tf.Tensor:
+        """Returns each sample's loss [B], for targets [B, M]."""
+        return losses.critic_loss(q[..., 0], targets[:, 0])
+
+
+@gin.configurable
+class TruncatedQuantiles(CriticValue):
+    """TQC (arXiv:2005.04269): critics give quantiles, and targets leave the highest out.
+
+    Args:
+        num_dropped: Of the quantiles of all critics together, this many for each critic.
+    """
+
+    def __init__(self, num_quantiles: int = 25, num_dropped: int = 2) -> None:
+        errors.check_integers(1, num_quantiles=num_quantiles)
+        errors.check_integers(0, num_dropped=num_dropped)
+        if num_dropped >= num_quantiles:
+            raise errors.UserError(
+                f"num_dropped ({num_dropped}) must be below num_quantiles ({num_quantiles})."
+            )
+        self.size = num_quantiles
+        self._num_dropped = num_dropped
+
+    def estimate(self, q: tf.Tensor) -> tf.Tensor:
+        return tf.reduce_mean(q, axis=[1, 2])
+
+    def next_values(self, q: tf.Tensor) -> tf.Tensor:
+        count = q.shape[1]
+        pooled = tf.reshape(q, [-1, count * self.size])
+        lowest = tf.math.top_k(-pooled, count * (self.size - self._num_dropped))
+        return -lowest.values
+
+    def loss(self, q: tf.Tensor, targets: tf.Tensor) -> tf.Tensor:
+        count = q.shape[1]
+        pooled = tf.reshape(q, [-1, count * self.size])
+        fractions = tf.tile(losses.midpoints(self.size), [1, count])
+        return losses.quantile_loss(pooled, fractions, targets, 1.0) / pooled.shape[1]
