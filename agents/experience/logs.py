@@ -25,8 +25,6 @@ from tfagents_lite.replay import ReplayBuffer
 
 _log = logging.getLogger(__name__)
 
-_BYTES_AT_ONCE = 4 << 20
-
 
 def transitions_for(networks: Networks, *arguments: Any) -> Experience:
     """Returns the experience that an off-policy agent's `dataset_fraction` asks for."""
@@ -84,10 +82,7 @@ class LoggedExperience(SampledExperience):
             f"{len(data.starts):,}",
         )
         if settings.get("dataset_fraction", 1) == 1:
-            steps = np.flatnonzero(data.is_step)
-            count = len(steps) * data.spec.step_bytes // _BYTES_AT_ONCE + 1
-            stacks = map(data.stacks, np.array_split(steps, count))
-            self._scaling.fit(stacks, buffer.storage.reward)
+            self._scaling.fit(data)
         return buffer
 
 

@@ -1,17 +1,19 @@
 """Running statistics that make learning independent of a task's units."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 import keras
 import numpy as np
 import tensorflow as tf
 
-from tfagents_lite import specs
+from tfagents_lite import datasets, specs
 from tfagents_lite.agents.scaling.observations import Normalizer
 from tfagents_lite.agents.scaling.rewards import DiscountedReturns, RewardScale
 from tfagents_lite.networks import weights
 from tfagents_lite.networks.names import NamedLayers
 from tfagents_lite.networks.preprocessing import preprocess
+
+_BYTES_AT_ONCE = 4 << 20
 
 OBSERVATIONS = "normalizer"
 REWARDS = "reward_scale"
@@ -81,13 +83,15 @@ class Scaling:
         if self.normalizer is not None and OBSERVATIONS in self.updating:
             self.normalizer.update(observation, counted)
 
-    def fit(self, stacks: Iterable[specs.Nest], reward: np.ndarray) -> None:
+    def fit(self, data: datasets.Dataset) -> None:
         """Takes the statistics of a whole dataset, and keeps them from then on."""
         if OBSERVATIONS in self.updating and self.normalizer and self.normalizer.means:
-            for observation in stacks:
-                self.normalizer.update(observation)
+            steps = np.flatnonzero(data.has_action)
+            count = len(steps) * data.spec.step_bytes // _BYTES_AT_ONCE + 1
+            for some in np.array_split(steps, count):
+                self.normalizer.update(data.stacks(some))
         if REWARDS in self.updating and self.reward_scale:
-            self.reward_scale.update(reward)
+            self.reward_scale.update(data.reward)
         self.updating = frozenset()
 
     def scale_replayed(

@@ -15,6 +15,18 @@ def as_replay(data: Dataset, **arguments: Any) -> ReplayBuffer:
     Args:
         arguments: Those of `ReplayBuffer` that shape reading, such as `gamma`.
     """
+    check_has_transitions(data)
+    replay = ReplayBuffer(data.spec, len(data), **arguments)
+    storage = replay.storage
+    for name in ("observation", "action", "reward", "terminated", "age", "is_step"):
+        setattr(storage, name, getattr(data, name))
+    storage.newest_keys[0] = len(data) - 1
+    if replay.sampler.uses_priorities:
+        replay.sampler.added(np.flatnonzero(data.is_step), [])
+    return replay
+
+
+def check_has_transitions(data: Dataset) -> None:
     if data.reward is None:
         raise errors.UserError(
             "The dataset has no rewards, so it can only be cloned, by the preset bc. In a "
@@ -25,11 +37,3 @@ def as_replay(data: Dataset, **arguments: Any) -> ReplayBuffer:
             "The dataset has no transition: no action is followed by an observation of the "
             "same episode, or ends it by a termination."
         )
-    replay = ReplayBuffer(data.spec, len(data), **arguments)
-    storage = replay.storage
-    for name in ("observation", "action", "reward", "terminated", "age", "is_step"):
-        setattr(storage, name, getattr(data, name))
-    storage.newest_keys[0] = len(data) - 1
-    if replay.sampler.uses_priorities:
-        replay.sampler.added(np.flatnonzero(data.is_step), [])
-    return replay
