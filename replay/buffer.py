@@ -80,8 +80,10 @@ class ReplayBuffer:
         return int(np.count_nonzero(self.storage.is_step))
 
     def add(self, step: specs.Step, extras: Mapping[str, Any] | None = None) -> None:
-        """Stores a step. One that is `first` truncates any episode left open."""
-        self.sampler.added(*self.storage.add(step, extras or {}))
+        """Stores a step's valid rows. One that is `first` truncates any episode left open."""
+        rows, dropped = self.storage.add(step, extras or {})
+        if len(rows):
+            self.sampler.added(rows, dropped)
 
     def sample(self, batch_size: int, step: int = 0, total_steps: int = 1) -> Batch:
         """Draws with replacement. The steps matter only to a sampler's schedule."""

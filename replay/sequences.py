@@ -91,8 +91,9 @@ class SequenceReplay(ReplayBuffer):
 
     def add(self, step: specs.Step, extras: Mapping[str, Any] | None = None) -> None:
         storage = self.storage
-        interrupted = step.first & ~storage.needs_first
-        last_steps = storage.rows(storage.newest_keys - storage.num_envs)
+        envs = step.valid_rows
+        interrupted = (step.first & ~storage.needs_first)[envs]
+        last_steps = storage.rows(storage.newest_keys[envs] - storage.num_envs)
         cut_short = self._open_starts(last_steps[interrupted])
         rows, dropped = storage.add(step, extras or {})
 
@@ -101,7 +102,7 @@ class SequenceReplay(ReplayBuffer):
         ages = storage.age[rows] - (self._length - 1)
         completing = rows[(ages >= 0) & (ages % self._period == 0)]
         complete = storage.rows(completing - (self._length - 1) * storage.num_envs)
-        ended = self._open_starts(rows[step.terminated | step.truncated])
+        ended = self._open_starts(rows[storage.needs_first[envs]])
         new = np.concatenate([cut_short, complete, ended])
         self._starts.is_step[new] = True
         if len(new) or len(lost):

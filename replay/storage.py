@@ -8,8 +8,6 @@ import numpy as np
 
 from tfagents_lite import errors, specs
 
-_ALL = slice(None)
-
 
 @contextlib.contextmanager
 def reserving(capacity: int, row_bytes: int) -> Iterator[None]:
@@ -98,7 +96,7 @@ class Storage:
     @property
     def filled(self) -> int:
         """No row from this one on has been written."""
-        count = max(self.newest_keys.tolist()) // self.num_envs + 1
+        count = _largest(self.newest_keys) // self.num_envs + 1
         return min(self.size, count * self.num_envs)
 
     def rows(self, keys: np.ndarray) -> np.ndarray:
@@ -113,25 +111,33 @@ class Storage:
     def add(
         self, step: specs.Step, extras: Mapping[str, Any]
     ) -> tuple[np.ndarray, list[np.ndarray]]:
-        """Stores a step. Returns its rows, and the rows that no longer hold a step."""
+        """Stores the valid steps. Returns their rows, and those that no longer hold a step."""
         if extras.keys() != self.extras.keys():
             raise ValueError(
                 f"Expected extras {list(self.extras)}, not {list(extras)}."
             )
         first = step.first | self.needs_first
+        ended = step.terminated | step.truncated
+        envs = step.valid_rows
+        if envs is not specs.ALL_ROWS:
+            first &= envs
+            ended = np.where(envs, ended, self.needs_first)
         dropped = []
         if np.count_nonzero(first):
             frames = specs.take(step.observation, first)
             dropped.append(self._append(first, frames, 0))
-        rows = self.newest_keys % self.size
+        if envs is not specs.ALL_ROWS:
+            step = specs.take(step, envs)
+            extras = {name: np.asarray(x)[envs] for name, x in extras.items()}
+        rows = self.newest_keys[envs] % self.size
         _write(self.action, rows, step.action)
         for name, column in self.extras.items():
             column[rows] = extras[name]
         self.reward[rows] = step.reward
         self.terminated[rows] = step.terminated
         self.is_step[rows] = True
-        dropped.append(self._append(_ALL, step.next_observation, self.age[rows] + 1))
-        self.needs_first = step.terminated | step.truncated
+        dropped.append(self._append(envs, step.next_observation, self.age[rows] + 1))
+        self.needs_first = ended
         return rows, dropped
 
     def keys_since(self, counts: np.ndarray) -> np.ndarray:
@@ -148,7 +154,7 @@ class Storage:
         At the first call, and after `restore`, these are all the rows that hold one.
         """
         taken, self._taken_keys = self._taken_keys, self.newest_keys.copy()
-        reach = min(self.size, max((self.newest_keys - taken).tolist()))
+        reach = min(self.size, _largest(self.newest_keys - taken))
         keys = self.newest_keys - np.arange(0, reach, self.num_envs)[:, None]
         return keys[keys > taken] % self.size
 
@@ -182,6 +188,10 @@ class Storage:
         _write(self.observation, rows, observation)
         self.age[rows] = age
         return spoiled
+
+
+def _largest(values: np.ndarray) -> int:
+    return values.item(values.argmax())  # On a few values, `max` takes far longer.
 
 
 def _write(columns: specs.Nest, rows: np.ndarray, values: specs.Nest) -> None:

@@ -28,10 +28,11 @@ from tfagents_lite.specs.nests import (
     unbatch,
     where,
 )
-from tfagents_lite.specs.step import FrameRows, Step
+from tfagents_lite.specs.step import ALL_ROWS, FrameRows, Step
 
 __all__ = [
     "ACTION_MASK",
+    "ALL_ROWS",
     "CHANNELS_FIRST_IF_FEW",
     "FILL_BEHAVIORS",
     "UNKNOWN",
