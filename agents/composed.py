@@ -36,6 +36,7 @@ class ComposedAgent(Agent):
     """
 
     experience: Experience
+    heeds_valid = True
 
     def __init__(
         self,
@@ -123,7 +124,7 @@ class ComposedAgent(Agent):
         self._decision = None
         if self.memory_feedback:
             self.actor.reward = np.asarray(step.reward, np.float32)
-        self._advance(len(step.first))
+        self._advance(step.num_valid)
 
     def update(self) -> None:
         if not self.offline:
@@ -189,14 +190,16 @@ class ComposedAgent(Agent):
 
     def _with_bonus(self, step: specs.Step) -> specs.Step:
         """Adds the auxiliary losses' bonuses, if they give any, to the reward."""
-        if not self.networks.auxiliary.has_bonus:
+        if not (self.networks.auxiliary.has_bonus and step.num_valid):
             return step
         bonus = self._bonus(self.actor.next_stack(step.next_observation))
+        if step.valid is not None:
+            bonus = np.where(step.valid, bonus, np.float32(0))
         if not np.isfinite(bonus).all():
             raise errors.UserError(
                 f"An auxiliary loss gave the bonus {bonus} at step {self.steps}."
             )
-        self.record({"bonus": bonus.mean()})
+        self.record({"bonus": bonus[step.valid_rows].mean()})
         return step._replace(reward=step.reward + bonus)
 
     @functools.cached_property

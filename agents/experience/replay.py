@@ -116,7 +116,7 @@ class ReplayExperience(Experience):
 
     def add(self, decision: Decision | None, step: specs.Step) -> None:
         self.replay.add(step)
-        self._stored += len(step.first)
+        self._stored += step.num_valid
 
     def batches(self, before: int, after: int, now: int) -> Iterator[Drawer]:
         periods = len(schedules.multiples(self.update_period, before, after))
@@ -248,7 +248,7 @@ class SequenceExperience(ReplayExperience):
         if decision is None or decision.memory is None:
             raise errors.UserError("With a core, call act before observe.")
         self.replay.add(step, {"memory": decision.memory[:, : self._memory_size]})
-        self._stored += len(step.first)
+        self._stored += step.num_valid
 
     def _make_replay(self, most_rows: int, **arguments: Any) -> ReplayBuffer:
         # However short the run, each ring must hold a sequence.

@@ -92,14 +92,18 @@ class Scaling:
         return reward / self.reward_scale.scale()
 
     def scale_rollout(
-        self, reward: np.ndarray, first: np.ndarray, returns: DiscountedReturns
+        self,
+        reward: np.ndarray,
+        first: np.ndarray,
+        returns: DiscountedReturns,
+        valid: np.ndarray | None = None,
     ) -> np.ndarray:
         """Does the same for a rollout's [T, N]. While the scale moves, they stay within +-10."""
         if self.reward_scale is None:
             return reward
         if REWARDS not in self.updating:
             return reward / np.sqrt(self.reward_scale.mean_square.numpy())
-        variance = returns.update(reward, first)
+        variance = returns.update(reward, first, valid)
         self.reward_scale.mean_square.assign(variance)
         return np.clip(reward / np.sqrt(variance), -10, 10)
 

@@ -42,14 +42,19 @@ class DiscountedReturns:
         self._returns = np.zeros(num_envs)
         self._moments = (0.0, 0.0, 1.0)
 
-    def update(self, reward: np.ndarray, first: np.ndarray) -> float:
-        """Adds a rollout's rewards [T, N], and returns the variance so far."""
+    def update(
+        self, reward: np.ndarray, first: np.ndarray, valid: np.ndarray | None = None
+    ) -> float:
+        """Adds a rollout's `valid` rewards [T, N], and returns the variance so far."""
         returns = np.zeros(reward.shape)
         for t in range(len(reward)):
             self._returns = self._gamma * self._returns * ~first[t] + reward[t]
             returns[t] = self._returns
-        added = (returns.size, returns.mean(), returns.var())
-        self._moments = pool(self._moments, added)
+        if valid is not None:
+            returns = returns[valid]
+        if returns.size:
+            added = (returns.size, returns.mean(), returns.var())
+            self._moments = pool(self._moments, added)
         return self._moments[2] + 1e-8
 
     def state(self) -> dict[str, Any]:
