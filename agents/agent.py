@@ -44,15 +44,18 @@ class Agent(abc.ABC):
     Attributes:
         parts: The networks that a weights file holds, under lasting names.
         targets: Layers that only checkpoints hold.
-        steps: Agent steps so far, summed over environments.
+        steps: Valid agent steps so far, summed over environments.
         overrides: The settings that `set` has changed.
         rng: The learner's random stream inside the graph.
         host_rng: The learner's random stream in NumPy.
         offline: Whether `update` is called instead of `act` and `observe`.
+        heeds_valid: Whether `observe` leaves out the rows that are not `Step.valid`. Only
+            such an agent can train on a batched simulator with next-step autoreset.
         memory_feedback: For a policy that reads the last action and reward.
     """
 
     offline = False
+    heeds_valid = False
     memory_size = 0
     memory_feedback: Feedback | None = None
     evaluation_mode = Mode.DETERMINISTIC

@@ -10,6 +10,7 @@ from tfagents_lite.agents.acting.exploration import EpsilonGreedy
 from tfagents_lite.agents.composed import ComposedAgent
 from tfagents_lite.agents.dqn.networks import GreedyNetworks
 from tfagents_lite.agents.dqn.values import ScalarValue, Use
+from tfagents_lite.agents.experience import rollout_weights
 from tfagents_lite.agents.experience.rollout import (
     RolloutBatch,
     RolloutExperience,
@@ -65,16 +66,16 @@ class PQNLearner(Learner):
         steps = time_major(data._replace(first=None, memory=None))
         inputs = network.preprocess(steps.observation)
         action = network.to_index(steps.extras["action"])
+        weight = rollout_weights.of(steps.valid)
         with tf.GradientTape() as tape:
             features = network.encode(inputs, training=True)
             features, _ = network.recur(features, tf.transpose(data.first), data.memory)
             q = network.predict(features, Use.ONLINE, None).of(action)[:, 0]
             # With the best action's value for a baseline, GAE plus that is Q(lambda)'s return.
-            loss = tf.reduce_mean(
-                losses.squared_error(q, steps.value + steps.advantage)
-            )
+            error = losses.squared_error(q, steps.value + steps.advantage)
+            loss = rollout_weights.mean(error, weight)
         metrics = self.optimizers["q"].step(tape, loss, learning_rate)
-        return metrics | {"mean_q": tf.reduce_mean(q)}
+        return metrics | {"mean_q": rollout_weights.mean(q, weight)}
 
 
 def normalized_encoder() -> encoders.DefaultEncoder:

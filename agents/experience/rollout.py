@@ -19,7 +19,8 @@ from tfagents_lite.agents.scaling.rewards import DiscountedReturns
 class Sequences(NamedTuple):
     """S sequences of L steps: [S, L, ...], but for the initial memory [S, M].
 
-    `extras` are the policy's own. The last two are there only for auxiliary losses.
+    `extras` are the policy's own. `reward` and `next_observation` are there only for
+    auxiliary losses, and `valid` only if some step is not.
     """
 
     observation: specs.Nest
@@ -30,6 +31,7 @@ class Sequences(NamedTuple):
     extras: dict[str, Any]
     reward: Any = None
     next_observation: specs.Nest = None
+    valid: Any = None
 
 
 class RolloutBatch(NamedTuple):
@@ -100,7 +102,7 @@ class RolloutExperience(Experience):
         examples = {
             **dict.fromkeys(self._stack_columns, self._stacker.blank),
             "memory": np.zeros(self._actor.memory.shape, np.float32),
-            **dict.fromkeys(("first", "terminated", "truncated"), flags),
+            **dict.fromkeys(("first", "terminated", "truncated", "valid"), flags),
             **dict.fromkeys(("value", "reward", "last_value"), numbers),
             **self._extras,
         }
@@ -140,6 +142,7 @@ class RolloutExperience(Experience):
             reward=step.reward,
             terminated=step.terminated,
             truncated=step.truncated,
+            valid=True if step.valid is None else step.valid,
             last_value=0,
             **row,
         )
@@ -151,7 +154,8 @@ class RolloutExperience(Experience):
         last = rollout.size - 1
         if last < 0 or not np.count_nonzero(lost):
             return
-        is_open = ~(rollout["terminated"][last] | rollout["truncated"][last])
+        has_ended = rollout["terminated"][last] | rollout["truncated"][last]
+        is_open = rollout["valid"][last] & ~has_ended
         if np.count_nonzero(lost & is_open):
             rollout["truncated"][last] |= lost & is_open
             self._bootstrap()
@@ -169,7 +173,8 @@ class RolloutExperience(Experience):
     def feed(self, arrays: RolloutBatch, update: Callable[[Any], Result]) -> Result:
         result = update(arrays)
         # After the update, which must use the statistics that the actor used.
-        self._scaling.add_observations(arrays.sequences.observation)
+        sequences = arrays.sequences
+        self._scaling.add_observations(sequences.observation, sequences.valid)
         return result
 
     def shuffle(self) -> np.ndarray:
@@ -200,6 +205,7 @@ class RolloutExperience(Experience):
     def restore(self, state: dict[str, Any]) -> None:
         self._stacker.release()
         columns = dict(state["rollout"]["columns"])
+        columns.setdefault("valid", [True])
         for name in self._stack_columns:
             columns[name] = self._placed(columns[name])
         self.rollout.restore(state["rollout"] | {"columns": columns})
@@ -226,10 +232,11 @@ class RolloutExperience(Experience):
 
     def _sequences(self) -> Sequences:
         rollout = self.rollout
+        valid = None if rollout["valid"].all() else rollout["valid"]
         following = np.concatenate([rollout["value"][1:], rollout["last_value"][-1:]])
         advantage = losses.generalized_advantages(
             self._scaling.scale_rollout(
-                rollout["reward"], rollout["first"], self._returns
+                rollout["reward"], rollout["first"], self._returns, valid
             ),
             rollout["value"],
             np.where(rollout["truncated"], rollout["last_value"], following),
@@ -242,6 +249,11 @@ class RolloutExperience(Experience):
         if self._keeps_next_observation:
             names += ["reward", "next_observation"]
         columns = {name: rollout[name] for name in names} | {"advantage": advantage}
+        if valid is not None:
+            # An episode has ended before such a step, so no advantage flows back from it.
+            for name in ("value", "advantage"):
+                columns[name] = np.where(valid, columns[name], np.float32(0))
+            columns["valid"] = valid
         columns["extras"] = {name: rollout[name] for name in self._extras}
         sequences = Sequences(**cut(columns, self._sequence_length))
         return sequences._replace(memory=sequences.memory[:, 0])
