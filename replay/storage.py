@@ -119,14 +119,14 @@ class Storage:
         first = step.first | self.needs_first
         ended = step.terminated | step.truncated
         envs = step.valid_rows
-        if envs is not specs.ALL_ROWS:
+        if isinstance(envs, np.ndarray):
             first &= envs
             ended = np.where(envs, ended, self.needs_first)
         dropped = []
         if np.count_nonzero(first):
             frames = specs.take(step.observation, first)
             dropped.append(self._append(first, frames, 0))
-        if envs is not specs.ALL_ROWS:
+        if isinstance(envs, np.ndarray):
             step = specs.take(step, envs)
             extras = {name: np.asarray(x)[envs] for name, x in extras.items()}
         rows = self.newest_keys[envs] % self.size

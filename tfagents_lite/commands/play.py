@@ -9,12 +9,14 @@ from pathlib import Path
 from typing import Any
 
 import gymnasium as gym
+import numpy as np
 
 from tfagents_lite import errors
 from tfagents_lite.commands.trained import open_run
 from tfagents_lite.config import parsing
 from tfagents_lite.envs import atari
 from tfagents_lite.envs.backends.backend import SerialBackend
+from tfagents_lite.envs.backends.vector import VectorBackend
 from tfagents_lite.experiment import evaluation
 from tfagents_lite.storage import disk
 
@@ -45,8 +47,9 @@ def play(
     mode = "human" if video is None else "rgb_array"
     with open_run(base_dir, checkpoint, gin_bindings, env) as run:
         envs, actor = run.open_game(episodes, seed, render_mode=mode)
-        assert isinstance(envs.backend, SerialBackend)
-        shown = envs.backend.envs[0]
+        backend = envs.backend
+        assert isinstance(backend, SerialBackend | VectorBackend)
+        shown = backend.envs[0] if isinstance(backend, SerialBackend) else backend.env
         if mode not in shown.metadata.get("render_modes", ()):
             raise errors.UserError(f"{shown.unwrapped} has no '{mode}' render mode.")
         fps = (
@@ -58,7 +61,10 @@ def play(
             with contextlib.ExitStack() as stack:
                 if video is not None:
                     write = stack.enter_context(_WRITERS[ending](Path(video), fps))
-                    envs.backend.envs[0] = _Filmed(shown, write)
+                    if isinstance(backend, SerialBackend):
+                        backend.envs[0] = _Filmed(backend.envs[0], write)
+                    else:
+                        backend.env = _FilmedBatch(backend.env, write)
                 results = evaluation.collect(
                     actor, envs, episodes, seed, run.runner.info_keys
                 )
@@ -82,6 +88,19 @@ class _Filmed(gym.Wrapper):
         if result[2] or result[3]:
             self._write(self.render())
         return result
+
+
+class _FilmedBatch(gym.vector.VectorWrapper):
+    """Writes the frame that each action is taken from, for a batch of one copy."""
+
+    def __init__(self, env: gym.vector.VectorEnv, write: Callable[[Any], None]) -> None:
+        super().__init__(env)
+        self._write = write
+
+    def step(self, actions: Any) -> Any:
+        frames: Any = self.render()
+        self._write(np.asarray(frames[0]))
+        return self.env.step(actions)
 
 
 @contextlib.contextmanager

@@ -49,8 +49,9 @@ def record(
                 )
             for step, finished in evaluation.play(actor, envs, episodes, seed):
                 rows = (step.observation, step.action, envs.outcome.reward)
-                for trajectory, row in zip(trajectories, specs.unbatch(rows)):
-                    trajectory.append(row)
+                for i, row in enumerate(specs.unbatch(rows)):
+                    if step.valid[i]:
+                        trajectories[i].append(row)
                 for game in finished:
                     last = specs.take(step.next_observation, game.env)
                     episode = _episode(envs.spec, trajectories[game.env], last, game)

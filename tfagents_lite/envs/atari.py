@@ -1,8 +1,6 @@
 """Atari protocols, on ALE's native vector environment or on Gymnasium's wrappers."""
 
 import dataclasses
-import functools
-from collections.abc import Sequence
 from typing import Any
 
 import ale_py
@@ -11,8 +9,11 @@ import gymnasium as gym
 import numpy as np
 from ale_py.vector_env import AtariVectorEnv
 
-from tfagents_lite import errors, specs
-from tfagents_lite.envs.backends.backend import Outcome, Seeds
+from tfagents_lite import errors
+from tfagents_lite.envs import infos
+from tfagents_lite.envs.backends.backend import Seeds
+from tfagents_lite.envs.backends.vector import VectorBackend
+from tfagents_lite.envs.vector_results import FINAL_OBSERVATION
 
 FRAME_SKIP = 4
 SCREEN_SIZE = 84
@@ -108,36 +109,39 @@ class RandomStart(gym.Wrapper):
         return observation, info
 
 
-class _LazyInfos(Sequence[dict[str, Any]]):
-    """Splits ALE's arrays into a dict for each game, in the few runs that read them."""
-
-    def __init__(self, columns: dict[str, np.ndarray], ended: np.ndarray) -> None:
-        self._columns = columns
-        self._ended = ended
-
-    def __len__(self) -> int:
-        return len(self._ended)
-
-    def __getitem__(self, index: Any) -> Any:
-        return self._infos[index]
-
-    @functools.cached_property
-    def _infos(self) -> list[dict[str, Any]]:
-        rows = zip(*(column.tolist() for column in self._columns.values()))
-        # Where a game has ended, ALE has given the next game's values.
-        return [
-            {} if ended else dict(zip(self._columns, row))
-            for ended, row in zip(self._ended.tolist(), rows)
-        ]
+class _AtariVectorEnv(AtariVectorEnv):
+    # ALE writes its mode here. Without a dict of its own, every `VectorEnv` would inherit it.
+    metadata: dict[str, Any] = {}
 
 
-class NativeBackend:
+class _SingleFrames(gym.vector.VectorWrapper):
+    """Takes ALE's stacks of one frame as frames."""
+
+    def __init__(self, env: AtariVectorEnv) -> None:
+        super().__init__(env)
+        self.single_observation_space = gym.spaces.Box(
+            0, 255, (SCREEN_SIZE, SCREEN_SIZE), np.uint8
+        )
+
+    def reset(self, **arguments: Any) -> Any:
+        frames, info = self.env.reset(**arguments)
+        return frames[:, 0], info
+
+    def step(self, actions: Any) -> Any:
+        frames, reward, terminated, truncated, info = self.env.step(actions)
+        if FINAL_OBSERVATION in info:
+            info[FINAL_OBSERVATION] = info[FINAL_OBSERVATION][:, 0]
+            info[infos.FINAL] = {}  # ALE gives only the next game's values.
+        return frames[:, 0], reward, terminated, truncated, info
+
+
+class NativeBackend(VectorBackend):
     """ALE's threaded vector environment. It can neither render nor be put back."""
 
     def __init__(
         self, game: str, protocol: AtariProtocol, num_envs: int, max_episode_steps: int
     ) -> None:
-        self._env = AtariVectorEnv(
+        env = _AtariVectorEnv(
             game,
             num_envs,
             max_num_frames_per_episode=max_episode_steps * FRAME_SKIP,
@@ -156,46 +160,10 @@ class NativeBackend:
             reward_clipping=False,
             use_fire_reset=protocol.fire_on_reset,
         )
-        self.observation_space: gym.Space = gym.spaces.Box(
-            0, 255, (SCREEN_SIZE, SCREEN_SIZE), np.uint8
-        )
-        self.action_space: gym.Space = self._env.single_action_space
+        super().__init__(_SingleFrames(env))
 
-    def reset(
-        self, seeds: Seeds, logs: list[dict[str, Any]]
-    ) -> tuple[specs.Nest, np.ndarray, np.ndarray]:
-        self._episodes = np.array([log["episode"] for log in logs])
-        frames, info = self._env.reset(
-            seed=np.array([seeds.of(i, log["episode"]) for i, log in enumerate(logs)])
+    def _seed(self, seeds: Seeds) -> np.ndarray:
+        """ALE takes one for each game."""
+        return np.array(
+            [seeds.of(*pair) for pair in enumerate(self._episodes.tolist())]
         )
-        return (
-            frames[:, 0],
-            info["lives"],
-            np.array([log["actions"] == [] for log in logs]),
-        )
-
-    def step(self, action: specs.Nest) -> Outcome:
-        frames, reward, terminated, truncated, info = self._env.step(action)
-        observation = last = frames[:, 0]
-        ended = terminated | truncated
-        if np.count_nonzero(ended):
-            last = observation.copy()
-            last[ended] = info.pop("final_obs")[ended, 0]
-            self._episodes += ended
-        return Outcome(
-            observation,
-            last,
-            reward.astype(np.float64),
-            terminated,
-            truncated,
-            info["lives"],
-            _LazyInfos(info, ended),
-        )
-
-    def logs(self) -> list[dict[str, Any]]:
-        return [
-            {"episode": int(episode), "actions": None} for episode in self._episodes
-        ]
-
-    def close(self) -> None:
-        self._env.close()

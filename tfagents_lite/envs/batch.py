@@ -4,8 +4,10 @@ import logging
 from typing import Any, NamedTuple
 
 import numpy as np
+from gymnasium.vector import AutoresetMode
 
 from tfagents_lite import errors, specs
+from tfagents_lite.envs import infos
 from tfagents_lite.envs.backends.backend import Backend, EpisodesLost, Seeds, fresh_log
 from tfagents_lite.envs.masks import ActionMask
 from tfagents_lite.envs.results import BadResult
@@ -22,6 +24,15 @@ class Game(NamedTuple):
     truncated: bool
 
 
+class Games(NamedTuple):
+    """Finished games as columns, with the fields of `Game`."""
+
+    env: np.ndarray
+    score: np.ndarray
+    length: np.ndarray
+    truncated: np.ndarray
+
+
 class EnvBatch:
     """Environments that step together and restart by themselves.
 
@@ -31,11 +42,12 @@ class EnvBatch:
         observation: What to act on next: one frame for each environment.
         first: Where `observation` begins an episode.
         outcome: The backend's result of the last step, with raw rewards and infos.
-        finished: The games that the last step ended.
+        games: Those that the last step ended, or None.
     """
 
     observation: specs.Nest
     first: np.ndarray
+    _waiting: np.ndarray | None  # Whose next step only resets.
     _lives: np.ndarray
     _scores: np.ndarray
     _lengths: np.ndarray
@@ -52,10 +64,28 @@ class EnvBatch:
         self.spec = spec
         self.num_envs = num_envs
         self._mask = ActionMask(spec) if spec.has_action_mask else None
-        self.finished: list[Game] = []
+        self.games: Games | None = None
+        self._all = np.ones(num_envs, bool)
         self._steps = -1  # Until they are reset or restored.
         self._clip_rewards = clip_rewards
         self._terminal_on_life_loss = terminal_on_life_loss
+
+    @property
+    def finished(self) -> list[Game]:
+        """The games that the last step ended."""
+        if self.games is None:
+            return []
+        return list(map(Game, *(column.tolist() for column in self.games)))
+
+    @property
+    def has_reset_steps(self) -> bool:
+        """Whether a copy spends a step on each reset, which is not `Step.valid`."""
+        return getattr(self.backend, "mode", None) is AutoresetMode.NEXT_STEP
+
+    def info(self, key: str) -> infos.Column:
+        """Returns a value of the last step's infos. A row that only reset has none."""
+        values, present = infos.column(self.outcome.infos, key)
+        return infos.Column(values, present & self._valid)
 
     def reset(self, seed: int, evaluation: bool = False) -> None:
         self._seeds = Seeds(seed, evaluation)
@@ -66,24 +96,29 @@ class EnvBatch:
         """After `EpisodesLost`, no step was made, and all are at the start of a new game."""
         if self._steps < 0:
             raise errors.UserError("Call reset(seed) before the first step.")
-        self._steps += self.num_envs
+        count = self.num_envs
+        if self._waiting is not None:
+            count -= int(np.count_nonzero(self._waiting))
+        self._steps += count
         try:
             outcome = self.outcome = self.backend.step(action)
         except BadResult as error:
             raise self._refusal(error) from error.__cause__
         except EpisodesLost as error:
             _log.warning("%s All open episodes are closed as truncated.", error)
-            self._steps -= self.num_envs
+            self._steps -= count
             self._start_games([log["episode"] + 1 for log in self.backend.logs()])
             raise
         terminated = outcome.terminated
         truncated = outcome.truncated & ~terminated
         over = terminated | truncated
         self._scores += outcome.reward
-        self._lengths += 1
-        self.finished = self._finish(over, truncated) if np.count_nonzero(over) else []
+        waited, self._waiting = self._waiting, outcome.waiting
+        valid = self._valid = self._all.copy() if waited is None else ~waited
+        self._lengths += 1 if waited is None else valid
+        self.games = self._finish(over, truncated) if np.count_nonzero(over) else None
         if self._terminal_on_life_loss:
-            terminated = terminated | ((outcome.lives < self._lives) & ~over)
+            terminated = terminated | ((outcome.lives < self._lives) & ~over & valid)
             over = terminated | truncated
         reward = outcome.reward.clip(-1, 1) if self._clip_rewards else outcome.reward
         step = specs.Step(
@@ -94,9 +129,12 @@ class EnvBatch:
             outcome.last_observation,
             terminated,
             truncated,
+            valid,
         )
         self.observation = outcome.observation
-        self.first = over
+        self.first = over if waited is None else over | waited
+        if outcome.waiting is not None:
+            self.first = self.first & ~outcome.waiting
         self._lives = outcome.lives
         self._check_mask()
         return step
@@ -145,12 +183,13 @@ class EnvBatch:
         self._start([fresh_log(episode) for episode in episodes])
         self._check_mask()
         self.first = np.ones(self.num_envs, bool)
-        self.finished = []
+        self.games = None
         self._scores = np.zeros(self.num_envs)
         self._lengths = np.zeros(self.num_envs, np.int64)
 
     def _start(self, logs: list[dict[str, Any]]) -> np.ndarray:
         """Returns which logs were played to their end."""
+        self._waiting = None
         try:
             self.observation, self._lives, played = self.backend.reset(
                 self._seeds, logs
@@ -159,24 +198,26 @@ class EnvBatch:
             raise self._refusal(error) from error.__cause__
         return played
 
-    def _finish(self, over: np.ndarray, truncated: np.ndarray) -> list[Game]:
-        games = [
-            Game(i, float(self._scores[i]), int(self._lengths[i]), bool(truncated[i]))
-            for i in np.flatnonzero(over).tolist()
-        ]
-        self._scores[over] = 0
-        self._lengths[over] = 0
+    def _finish(self, over: np.ndarray, truncated: np.ndarray) -> Games:
+        (envs,) = over.nonzero()
+        games = Games(envs, self._scores[envs], self._lengths[envs], truncated[envs])
+        self._scores[envs] = 0
+        self._lengths[envs] = 0
         return games
 
     def _check_mask(self) -> None:
         if self._mask:
             try:
-                self._mask.check_playable(self.observation)
+                playing = None if self._waiting is None else ~self._waiting
+                self._mask.check_playable(self.observation, playing)
             except BadResult as error:
                 raise self._refusal(error) from None
 
     def _refusal(self, error: BadResult) -> errors.UserError:
         kind = "Evaluation environment" if self._seeds.evaluation else "Environment"
+        who = f"{kind} {error.row}"
+        if error.row is None:
+            who = f"The batched {kind.lower()}"
         return errors.UserError(
-            f"{kind} {error.row} gave {error.what} at step {self._steps}. {error.rule}"
+            f"{who} gave {error.what} at step {self._steps}. {error.rule}"
         )

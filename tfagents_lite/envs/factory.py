@@ -1,30 +1,24 @@
 """Builds a batch of environments from an id or a factory."""
 
-import copy
 import dataclasses
 import functools
-import importlib
 import inspect
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import gin
 import gymnasium as gym
-import numpy as np
 
 from tfagents_lite import errors, specs
-from tfagents_lite.envs import atari
+from tfagents_lite.envs import atari, construction, vector_factory
 from tfagents_lite.envs.backends.backend import Backend, SerialBackend
 from tfagents_lite.envs.backends.ray_workers import RayBackend
 from tfagents_lite.envs.backends.workers import WorkerBackend
 from tfagents_lite.envs.batch import EnvBatch
 
-Wrapper = Callable[[gym.Env], gym.Env]
+Wrapper = Callable[[Any], Any]
 
-_NORMALIZERS = {
-    gym.wrappers.NormalizeObservation: "normalize_observations",
-    gym.wrappers.NormalizeReward: "normalize_rewards",
-}
+_BATCHED_HINT = "For a batched simulator, bind make_env.batched = True."
 
 
 class NoEnvironmentError(errors.UserError):
@@ -44,9 +38,10 @@ class NoEnvironmentError(errors.UserError):
 
 @gin.configurable(denylist=["num_envs", "step_cap", "render_mode", "in_process"])
 def make_env(
-    env: str | Callable[..., gym.Env] | None = None,
+    env: str | Callable[..., gym.Env | gym.vector.VectorEnv] | None = None,
     num_envs: int = 1,
     *,
+    batched: bool | None = None,
     kwargs: dict[str, Any] | None = None,
     wrappers: Sequence[Wrapper] = (),
     max_episode_steps: int | None = None,
@@ -65,8 +60,11 @@ def make_env(
 
     Args:
         env: A Gymnasium id, such as 'my_module:MyEnv-v0', or a function that makes one.
+        batched: Whether one `VectorEnv` simulates all the copies. An id is then made by its
+            `vector_entry_point`, and a function is called with `num_envs=`. With None, that
+            holds for an id that has no other entry point.
         kwargs: Passed to the environment's constructor. Each copy gets its own values.
-        wrappers: Applied to each copy, innermost first.
+        wrappers: Applied to each copy, or to the batched simulator, innermost first.
         max_episode_steps: Replaces the environment's time limit (27,000 on Atari).
         stack_size: How many frames the agent sees at once.
         fill_behavior: What precedes an episode in a stack: 'zeros', or the 'first' frame.
@@ -89,6 +87,8 @@ def make_env(
     errors.check_booleans(
         clip_rewards=clip_rewards, terminal_on_life_loss=terminal_on_life_loss
     )
+    if batched is not None:
+        errors.check_booleans(batched=batched)
     if max_episode_steps is not None:
         errors.check_integers(1, max_episode_steps=max_episode_steps)
         max_episode_steps = int(max_episode_steps)  # Gymnasium refuses NumPy's.
@@ -119,7 +119,16 @@ def make_env(
 
     backend: Backend | None = None
     protocol = description = None
-    if isinstance(env, str) and atari.is_atari(registered := _look_up(env)):
+    registered = construction.look_up(env) if isinstance(env, str) else None
+    has_single_form = registered is not None and registered.entry_point is not None
+    if batched is None and registered and not has_single_form:
+        batched = True
+    if batched and num_workers:
+        raise errors.UserError(
+            "make_env.num_workers shares out single environments, and a batched simulator "
+            "steps all its copies itself. Bind make_env.num_workers = 0."
+        )
+    if registered and atari.is_atari(registered):
         protocol = atari.AtariProtocol()
         max_episode_steps = max_episode_steps or atari.MAX_EPISODE_STEPS
         description = {
@@ -130,10 +139,21 @@ def make_env(
             "max_episode_steps": max_episode_steps,
             "terminal_on_life_loss": terminal_on_life_loss,
         }
-        if not (kwargs or wrappers or protocol.noop_steps or num_workers or in_process):
+        needs_singles = kwargs or wrappers or protocol.noop_steps or num_workers
+        if batched and needs_singles and not render_mode:
+            raise errors.UserError(
+                "ALE's vector environment takes no make_env.kwargs, make_env.wrappers or "
+                "AtariProtocol.noop_steps. Bind make_env.batched = False."
+            )
+        if not (needs_singles or in_process or batched is False):
             limit = min(max_episode_steps, step_cap or max_episode_steps)
             game = registered.kwargs["game"]
             backend = atari.NativeBackend(game, protocol, num_envs, limit)
+    # One environment often has more ways to render than its batched form.
+    elif batched and not (render_mode and has_single_form and not wrappers):
+        backend = vector_factory.make_backend(
+            env, num_envs, kwargs, wrappers, max_episode_steps, step_cap
+        )
     if backend is None:
         factory = functools.partial(
             _make_one, env, kwargs, protocol, max_episode_steps, wrappers, step_cap
@@ -142,7 +162,9 @@ def make_env(
             backend = SerialBackend(factory, range(num_envs))
         elif ray_address:
             if isinstance(env, str) and ":" not in env:
-                factory = functools.partial(_register_and_make, _look_up(env), factory)
+                factory = functools.partial(
+                    _register_and_make, construction.look_up(env), factory
+                )
             backend = RayBackend(factory, num_envs, num_workers, ray_address)
         else:
             backend = WorkerBackend(factory, num_envs, num_workers)
@@ -170,14 +192,14 @@ def _register_and_make(
 
 
 def _make_one(
-    source: str | Callable[..., gym.Env],
+    source: str | Callable[..., Any],
     kwargs: dict[str, Any],
     protocol: atari.AtariProtocol | None,
     max_episode_steps: int | None,
     wrappers: Sequence[Wrapper],
     step_cap: int | None,
 ) -> gym.Env:
-    source, kwargs, wrappers = _copied((source, kwargs, wrappers))
+    source, kwargs, wrappers = construction.copied((source, kwargs, wrappers))
     if isinstance(source, str) and protocol is None:
         env = _make_registered(source, kwargs, max_episode_steps)
     else:
@@ -185,7 +207,8 @@ def _make_one(
             assert protocol
             env = protocol.make(source, kwargs)
         else:
-            _check_arguments(source, kwargs)
+            construction.check_arguments(source, kwargs)
+            _check_makes_one(source, kwargs)
             env = source(**kwargs)
         _check_is_env("The environment factory", env)
         if max_episode_steps:
@@ -193,50 +216,26 @@ def _make_one(
     for wrapper in wrappers:
         env = wrapper(env)
         _check_is_env("Each of make_env.wrappers", env)
-    _check_no_running_statistics(env)
+    construction.check_no_running_statistics(env)
     limit = env.spec and env.spec.max_episode_steps
     if step_cap and not (limit and limit <= step_cap):
         env = gym.wrappers.TimeLimit(env, step_cap)
     return env
 
 
-def _copied(value: Any) -> Any:
-    """Returns arguments that a constructor can change without the next one seeing it."""
-    if type(value) is dict:
-        return {key: _copied(item) for key, item in value.items()}
-    if type(value) in (list, tuple):
-        return type(value)(map(_copied, value))
-    if type(value) is functools.partial:
-        return functools.partial(
-            value.func, *_copied(value.args), **_copied(value.keywords)
-        )
-    is_read_only = isinstance(value, np.ndarray) and not value.flags.writeable
-    # Copies of a generator would all draw the same numbers.
-    if is_read_only or callable(value) or isinstance(value, np.random.Generator):
-        return value
-    try:
-        return copy.deepcopy(value)
-    except Exception:  # A lock, a file or a connection.
-        return value
-
-
-def _check_no_running_statistics(env: gym.Env) -> None:
-    while isinstance(env, gym.Wrapper):
-        for wrapper, setting in _NORMALIZERS.items():
-            if isinstance(env, wrapper) and env.get_wrapper_attr("update_running_mean"):
-                raise errors.UserError(
-                    f"{type(env).__name__} keeps running statistics in each copy of the "
-                    "environment, so evaluation, a resume and a loaded policy would each "
-                    f"see other values than training did. Remove it, and bind the agent's "
-                    f"{setting} to True: those statistics are saved with the weights."
-                )
-        env = env.env
+def _check_makes_one(source: Callable[..., Any], kwargs: dict[str, Any]) -> None:
+    count = inspect.signature(source).parameters.get("num_envs")
+    if count and count.default is count.empty and "num_envs" not in kwargs:
+        name = construction.name_of(source)
+        raise errors.UserError(f"{name} needs num_envs. {_BATCHED_HINT}")
 
 
 def _check_is_env(maker: str, env: Any) -> None:
-    if isinstance(env, gym.Env):
+    if isinstance(env, gym.vector.VectorEnv):
+        fix = f"Runner.num_envs makes the copies. {_BATCHED_HINT}"
+    elif isinstance(env, gym.Env):
         return
-    if any(base.__module__.startswith("gym.") for base in type(env).__mro__):
+    elif any(base.__module__.startswith("gym.") for base in type(env).__mro__):
         fix = "It follows the old Gym API: port it, or convert it with Shimmy."
     else:
         fix = "Runner.num_envs makes the copies."
@@ -255,11 +254,11 @@ def _without_time_limits(env: gym.Env) -> gym.Env:
 def _make_registered(
     env_id: str, kwargs: dict[str, Any], max_episode_steps: int | None
 ) -> gym.Env:
-    creator: Any = _look_up(env_id).entry_point
+    creator: Any = construction.look_up(env_id).entry_point
     try:
         if isinstance(creator, str):
             creator = gym.envs.registration.load_env_creator(creator)
-        _check_arguments(creator, kwargs)
+        construction.check_arguments(creator, kwargs)
         return gym.make(env_id, max_episode_steps, **kwargs)
     except gym.error.DependencyNotInstalled as error:
         raise errors.UserError(f"{env_id} needs another package: {error}") from error
@@ -267,51 +266,6 @@ def _make_registered(
         # Gymnasium keeps retired ids, such as Hopper-v3, with a creator that only raises.
         if getattr(creator, "__module__", None) != gym.envs.__name__:
             raise
-        latest = _look_up(env_id.rpartition("-v")[0])
+        latest = construction.look_up(env_id.rpartition("-v")[0])
         advice = "" if latest.entry_point is creator else f" The latest is {latest.id}."
         raise errors.UserError(f"Cannot make '{env_id}': {error}{advice}") from None
-
-
-def _check_arguments(creator: Any, kwargs: dict[str, Any]) -> None:
-    try:
-        inspect.signature(creator).bind_partial(**kwargs)
-    except TypeError as error:
-        name = getattr(creator, "__name__", "The environment factory")
-        raise errors.UserError(
-            f"{name} {error} (from make_env.kwargs, or from `play`)."
-        ) from None
-
-
-def _look_up(env_id: str) -> gym.envs.registration.EnvSpec:
-    module, _, name = env_id.rpartition(":")
-    if module:
-        try:
-            importlib.import_module(module)
-        except ModuleNotFoundError as error:
-            if not f"{module}.".startswith(f"{error.name}."):
-                raise  # The module is there, and one of its own imports failed.
-            raise errors.UserError(
-                f"Cannot make '{env_id}'. {errors.no_module(module)}"
-            ) from None
-    _register_extras(name)
-    versions = [s for s in gym.registry.values() if s.id.rpartition("-v")[0] == name]
-    if name in gym.registry:
-        return gym.registry[name]
-    if versions:
-        return max(versions, key=lambda spec: spec.version or 0)
-    advice = errors.suggestion(name, gym.registry)
-    if module:
-        advice += (
-            f" To add it, {module} must call gymnasium.register({name!r}, ItsClass)."
-        )
-    raise errors.UserError(f"Unknown environment '{name}'.{advice}")
-
-
-def _register_extras(name: str) -> None:
-    """Adds the ids of MiniGrid or MinAtar, which Gymnasium does not find by itself."""
-    if name in gym.registry:
-        return
-    if name.startswith("MiniGrid-"):
-        errors.import_extra("minigrid", "minigrid")
-    if name.startswith("MinAtar/") and "MinAtar/Breakout-v0" not in gym.registry:
-        errors.import_extra("minatar.gym", "minatar").register_envs()

@@ -5,6 +5,7 @@ out in the order of `specs.leaves`, which sorts a Dict's keys.
 """
 
 import math
+from typing import Any
 
 import numpy as np
 from gymnasium import spaces
@@ -83,18 +84,20 @@ def count_choices(actions: specs.Nest) -> int:
     return sum(sum(specs.choices(leaf)) for leaf in specs.leaves(actions))
 
 
-def flatten(mask: object, actions: spaces.Space) -> np.ndarray:
+def flatten(mask: Any, actions: spaces.Space, batched: bool = False) -> np.ndarray:
     """Returns a mask that is flat, or nested as the actions are, in their own order."""
     if isinstance(mask, dict) and isinstance(actions, spaces.Dict):
-        parts = [flatten(mask[key], actions[key]) for key in actions if key in mask]
+        pairs = [(mask[key], actions[key]) for key in actions if key in mask]
     elif isinstance(mask, list | tuple) and mask and not np.isscalar(mask[0]):
         children = list(specs.children(actions).values())
         if len(children) != len(mask):
             children = [actions] * len(mask)
-        parts = list(map(flatten, mask, children))
+        pairs = list(zip(mask, children))
     else:
-        parts = [np.ravel(mask)]  # type: ignore[call-overload]
-    return np.concatenate(parts) if parts else np.zeros(0)
+        array = np.asarray(mask)
+        return array.reshape(*array.shape[:1], -1) if batched else array.ravel()
+    parts = [flatten(part, space, batched) for part, space in pairs]
+    return np.concatenate(parts, axis=-1) if parts else np.zeros(0)
 
 
 def _columns(places: specs.Nest, actions: specs.Nest, name: str) -> np.ndarray:

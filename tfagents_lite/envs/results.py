@@ -16,7 +16,7 @@ from gymnasium import spaces
 
 from tfagents_lite import errors, specs
 
-_LARGEST = float(np.finfo(np.float32).max)  # Networks and replay compute in float32.
+LARGEST = float(np.finfo(np.float32).max)  # Networks and replay compute in float32.
 _FINITE = "Observations and rewards must be finite, and fit in float32."
 _NUMBERS = (float, int, np.floating, np.integer)
 _COUNTED = (spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)
@@ -31,6 +31,8 @@ _OLD_FORMS = {
     "reset": " Only the old Gym API took no seed, and returned the observation alone.",
     "step": " Only the old Gym API returned 4 values, with one `done`.",
 }
+
+Flags = Sequence[bool] | np.ndarray
 
 
 class BadResult(errors.UserError):
@@ -52,14 +54,18 @@ class BadResult(errors.UserError):
         return f"Environment {self.row} gave {self.what}. {self.rule}"
 
 
-def reset(env: gym.Env, seed: int) -> tuple[Any, Mapping[str, Any]]:
+def reset(
+    env: Any, seed: Any, options: dict[str, Any] | None = None
+) -> tuple[Any, Mapping[str, Any]]:
     """Returns the observation, which an `ObservationReader` has yet to check, and the info."""
     try:
-        result = env.reset(seed=seed)
+        result = (
+            env.reset(seed=seed, options=options) if options else env.reset(seed=seed)
+        )
     except Exception as error:
         _explain(error, "reset")
         raise
-    _check_form(result, "reset", 2)
+    check_form(result, "reset", 2)
     return result
 
 
@@ -72,9 +78,9 @@ def step(env: gym.Env, action: Any) -> tuple[Any, float, bool, bool, Any]:
         _explain(error, "step")
         raise
     if type(result) is not tuple or len(result) != 5 or type(result[4]) is not dict:
-        _check_form(result, "step", 5)
+        check_form(result, "step", 5)
     observation, reward, terminated, truncated, info = result
-    if type(reward) is not float or not -_LARGEST <= reward <= _LARGEST:
+    if type(reward) is not float or not -LARGEST <= reward <= LARGEST:
         reward = read_reward(reward)
     if type(terminated) is not bool:
         terminated = _flag("terminated", terminated)
@@ -85,13 +91,13 @@ def step(env: gym.Env, action: Any) -> tuple[Any, float, bool, bool, Any]:
 
 def read_reward(value: Any, row: int = 0) -> float:
     if not isinstance(value, _NUMBERS):
-        array = _as_array(value)
+        array = as_array(value)
         if array.size != 1 or not _is_number(array.item()):
             what = f"{_described(value)} as its reward"
             raise BadResult(what, "It must be one number.", row)
         value = array.item()
     reward = float(value)
-    if not -_LARGEST <= reward <= _LARGEST:
+    if not -LARGEST <= reward <= LARGEST:
         raise BadResult(f"{reward} in its reward", _FINITE, row)
     return reward
 
@@ -110,7 +116,7 @@ def lives(info: Mapping[str, Any]) -> int:
     count = info.get("lives", 0)
     if type(count) is int:
         return count
-    array = _as_array(count)
+    array = as_array(count)
     is_count = (
         array.size == 1 and array.dtype.kind in "iuf" and np.isfinite(array).all()
     )
@@ -137,7 +143,7 @@ class ObservationReader:
         elif isinstance(space, _COUNTED):
             self._range = specs.value_range(space)
 
-    def read(self, items: Sequence[Any], terminated: Sequence[bool] = ()) -> specs.Nest:
+    def read(self, items: Sequence[Any], terminated: Flags = ()) -> specs.Nest:
         """Nothing is learnt from a `terminated` row, so it may step outside its space."""
         if self._children is None:
             return self._read_leaf(items, terminated)
@@ -149,19 +155,35 @@ class ObservationReader:
         }
         return parts if isinstance(self._space, spaces.Dict) else tuple(parts.values())
 
-    def read_batch(self, batch: Any, size: int) -> specs.Nest:
-        """Reads a batch in the space's structure, whose every leaf has the rows first."""
+    def read_batch(
+        self,
+        batch: Any,
+        size: int,
+        terminated: Flags = (),
+        only: np.ndarray | None = None,
+    ) -> specs.Nest:
+        """Reads a batch in the space's structure, whose every leaf has the rows first.
+
+        Args:
+            only: The indices of the rows to read, if not all.
+        """
         parts = self._children
         if parts is None:
-            return self.read(rows_of(batch, size, self._name))
+            rows = rows_of(batch, size, self._name)
+            return self.read(rows if only is None else as_array(rows)[only], terminated)
         if isinstance(self._space, spaces.Dict):
             if isinstance(batch, Mapping) and parts.keys() <= batch.keys():
-                return {key: parts[key].read_batch(batch[key], size) for key in parts}
+                return {
+                    key: parts[key].read_batch(batch[key], size, terminated, only)
+                    for key in parts
+                }
             form = f"one dict with the keys {list(parts)}"
         else:
             # Not a list, which may as well hold the rows.
             if isinstance(batch, tuple) and len(batch) == len(parts):
-                return tuple(parts[i].read_batch(batch[i], size) for i in parts)
+                return tuple(
+                    parts[i].read_batch(batch[i], size, terminated, only) for i in parts
+                )
             form = f"one tuple of {len(parts)} parts"
         rule = f"A batch of this space is {form}, each with {size} rows."
         raise BadResult(f"{_described_batch(batch)} as its {self._name}", rule, None)
@@ -181,11 +203,9 @@ class ObservationReader:
             rule = f"Its space needs a tuple of {len(self._space)} values."
         raise BadResult(f"{_described(item)} as its {self._name}", rule, row)
 
-    def _read_leaf(
-        self, items: Sequence[Any], terminated: Sequence[bool]
-    ) -> np.ndarray:
+    def _read_leaf(self, items: Sequence[Any], terminated: Flags) -> np.ndarray:
         space = self._space
-        given = _as_array(items)
+        given = as_array(items)
         if given.dtype.kind not in "biuf" or given.shape[1:] != space.shape:
             given = np.array([self._numbers(x, row) for row, x in enumerate(items)])
         array = given
@@ -196,7 +216,7 @@ class ObservationReader:
                 held = _or_rows(array == given, terminated)
                 self._require(held, given, "cannot hold that value")
         if array.dtype.kind == "f":
-            fits = abs(array) <= _LARGEST if array.itemsize > 4 else np.isfinite(array)
+            fits = abs(array) <= LARGEST if array.itemsize > 4 else np.isfinite(array)
             self._require(fits, given, "needs finite values that fit in float32")
         elif self._range:
             lowest, highest = self._range
@@ -210,7 +230,7 @@ class ObservationReader:
 
     def _numbers(self, item: Any, row: int) -> np.ndarray:
         """Returns one observation's leaf as an array of numbers, or refuses it."""
-        array = _as_array(item)
+        array = as_array(item)
         if array.dtype == object and all(map(_is_number, array.flat)):
             array = array.astype(np.float64)
         if array.dtype.kind not in "biuf" or array.shape != self._space.shape:
@@ -231,13 +251,13 @@ class ObservationReader:
             )
 
 
-def _or_rows(good: np.ndarray, rows: Sequence[bool]) -> np.ndarray:
+def _or_rows(good: np.ndarray, rows: Flags) -> np.ndarray:
     if True in rows:
         good[np.array(rows)] = True
     return good
 
 
-def _check_form(result: Any, method: str, length: int) -> None:
+def check_form(result: Any, method: str, length: int) -> None:
     is_sequence = isinstance(result, tuple | list)
     if is_sequence and len(result) == length:
         if isinstance(result[-1], Mapping):
@@ -272,7 +292,7 @@ def _flag(name: str, value: Any) -> bool:
     # An expression such as `limit and steps >= limit` can give None.
     if value is None or isinstance(value, np.bool_):
         return bool(value)
-    array = _as_array(value)
+    array = as_array(value)
     item: Any = array.item() if array.size == 1 else None
     if not (_is_number(item) and math.isfinite(item) and item == int(item)):
         raise BadResult(f"{_described(value)} as `{name}`", "It must be True or False.")
@@ -283,7 +303,7 @@ def _is_number(value: Any) -> bool:
     return isinstance(value, numbers.Number) and not isinstance(value, complex)
 
 
-def _as_array(value: Any) -> np.ndarray:
+def as_array(value: Any) -> np.ndarray:
     """Returns a copy. Rows of unequal shapes give an array that holds no number."""
     try:
         return np.array(value)

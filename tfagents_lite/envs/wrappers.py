@@ -16,7 +16,7 @@ _log = logging.getLogger(__name__)
 _MASK_METHOD = "action_masks"
 
 
-class _ActionMaskWrapper(gym.Wrapper):
+class ActionMaskWrapper(gym.Wrapper):
     """Adds the 'action_mask' that agents look for to the observation.
 
     An observation that is not a Dict moves to the key 'observation'.
@@ -24,58 +24,58 @@ class _ActionMaskWrapper(gym.Wrapper):
 
     def __init__(self, env: gym.Env) -> None:
         super().__init__(env)
-        self._size = masks.count_choices(specs.nest_of(env.action_space))
-        if not self._size:
+        self.size = masks.count_choices(specs.nest_of(env.action_space))
+        if not self.size:
             raise errors.UserError(
                 f"{type(self).__name__} needs Discrete or MultiDiscrete actions, not "
                 f"{env.action_space}."
             )
         self._is_dict = isinstance(env.observation_space, gym.spaces.Dict)
         self.observation_space = gym.spaces.Dict(
-            self._with_mask(env.observation_space, gym.spaces.MultiBinary(self._size))
+            self.with_mask(env.observation_space, gym.spaces.MultiBinary(self.size))
         )
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Any, dict[str, Any]]:
         observation, info = self.env.reset(seed=seed, options=options)
-        return self._with_mask(observation, self._mask(info, terminated=False)), info
+        return self.with_mask(observation, self._mask(info, terminated=False)), info
 
     def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
         observation, reward, terminated, truncated, info = self.env.step(action)
-        observation = self._with_mask(observation, self._mask(info, terminated))
+        observation = self.with_mask(observation, self._mask(info, terminated))
         return observation, reward, terminated, truncated, info
 
-    def _find(self, info: dict[str, Any], terminated: bool) -> Any:
+    def find(self, info: Mapping[str, Any], terminated: bool) -> Any:
         """Returns the environment's mask. After a termination, it may return None."""
         raise NotImplementedError
 
     def _mask(self, info: dict[str, Any], terminated: bool) -> np.ndarray:
-        mask = self._find(info, terminated)
+        mask = self.find(info, terminated)
         if mask is None and terminated:
-            return np.ones(self._size, np.int8)
+            return np.ones(self.size, np.int8)
         flat = masks.flatten(mask, self.action_space)
-        if flat.dtype.kind not in "biuf" or len(flat) != self._size:
+        if flat.dtype.kind not in "biuf" or len(flat) != self.size:
             raise errors.UserError(
                 f"{type(self).__name__} found the mask {mask!r}, but {self.action_space} "
-                f"needs a 0 or a 1 for each of its {self._size} discrete choices."
+                f"needs a 0 or a 1 for each of its {self.size} discrete choices."
             )
         return (flat != 0).astype(np.int8)
 
-    def _with_mask(self, observation: Any, mask: Any) -> dict[str, Any]:
+    def with_mask(self, observation: Any, mask: Any) -> dict[str, Any]:
         fields = dict(observation) if self._is_dict else {"observation": observation}
         return {**fields, specs.ACTION_MASK: mask}
 
 
 @gin.configurable(denylist=["env"])
-class ActionMaskFromInfo(_ActionMaskWrapper):
+class ActionMaskFromInfo(ActionMaskWrapper):
     """Takes the action mask from `info[key]`."""
 
     def __init__(self, env: gym.Env, key: str = "action_mask") -> None:
         super().__init__(env)
         self._key = key
 
-    def _find(self, info: dict[str, Any], terminated: bool) -> Any:
+    def find(self, info: Mapping[str, Any], terminated: bool) -> Any:
         info = info or {}
         if self._key not in info and not terminated:
             raise errors.UserError(
@@ -86,7 +86,7 @@ class ActionMaskFromInfo(_ActionMaskWrapper):
 
 
 @gin.configurable(denylist=["env"])
-class ActionMaskFromMethod(_ActionMaskWrapper):
+class ActionMaskFromMethod(ActionMaskWrapper):
     """Takes the action mask from `env.action_masks()`, as sb3-contrib does."""
 
     def __init__(self, env: gym.Env, method: str = _MASK_METHOD) -> None:
@@ -98,7 +98,7 @@ class ActionMaskFromMethod(_ActionMaskWrapper):
             )
         self._method = env.get_wrapper_attr(method)
 
-    def _find(self, info: dict[str, Any], terminated: bool) -> Any:
+    def find(self, info: Mapping[str, Any], terminated: bool) -> Any:
         return None if terminated else self._method()
 
 

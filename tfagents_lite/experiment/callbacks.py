@@ -22,7 +22,10 @@ class Callback:
         return None
 
     def on_step(self, run: "Run", step: specs.Step | None) -> bool | None:
-        """Is called once the agent has taken in a step. An offline agent's is None."""
+        """Is called once the agent has taken in a step. An offline agent's is None.
+
+        On a batched simulator, some of its rows may not be `valid`.
+        """
         return None
 
     def on_episode(self, episode: dict[str, float]) -> bool | None:

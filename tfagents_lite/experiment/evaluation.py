@@ -78,7 +78,9 @@ class Results:
     def __init__(self, envs: EnvBatch, info_keys: Sequence[str] = ()) -> None:
         self._envs = envs
         self._keys = list(dict.fromkeys(info_keys))
-        self._latest: list[dict[str, float]] = [{} for _ in range(envs.num_envs)]
+        # For each key, its last value in each environment's game, and whether it had one.
+        self._latest = np.full((len(self._keys), envs.num_envs), np.nan)
+        self._seen = np.zeros(self._latest.shape, bool)
         self._played = collections.Counter[int]()
         self._episodes: dict[int, _Episode] = {}
         self._other_keys: set[str] = set()
@@ -86,20 +88,21 @@ class Results:
     def note_step(self, games: list[Game]) -> None:
         """Takes in the step that the environments have just made, which completed `games`."""
         envs = self._envs
-        for key in self._keys:
-            for latest, info in zip(self._latest, envs.outcome.infos):
-                if (value := infos.read(info, key)) is not None:
-                    latest[key] = value
+        for key, latest, seen in zip(self._keys, self._latest, self._seen):
+            values, present = envs.info(key)
+            latest[present] = values[present]
+            seen |= present
         for game in games:
-            latest = self._latest[game.env]
-            known = {key: x for key, x in latest.items() if not math.isnan(x)}
+            last = zip(self._keys, self._latest[:, game.env].tolist())
+            known = {key: x for key, x in last if not math.isnan(x)}
             number = self._played[game.env] * envs.num_envs + game.env
             self._episodes[number] = _Episode(game, known)
             self._played[game.env] += 1
-            if len(latest) < len(self._keys):
+            if not self._seen[:, game.env].all():
                 self._other_keys |= infos.names(envs.outcome.infos[game.env])
-        for game in envs.finished:
-            self._latest[game.env] = {}
+        if envs.games:
+            self._latest[:, envs.games.env] = np.nan
+            self._seen[:, envs.games.env] = False
 
     def by_episode(self) -> dict[str, Any]:
         """Returns lists in the episodes' order, with None where an info had no value."""

@@ -123,6 +123,7 @@ class Runner(RunnerArguments):
         self.envs, spec = self.open_task_envs(self.num_envs)
         agent = self.make_agent(self._as_trained(spec, resumed))
         self._agent = agent
+        self._check_heeds_valid(agent)
         agent.prepare()
         if spec.action_space is not specs.UNKNOWN:
             self._evaluator = evaluation.Evaluator(
@@ -222,6 +223,19 @@ class Runner(RunnerArguments):
     def close(self) -> None:
         self._cleanup.close()
 
+    def _check_heeds_valid(self, agent: Agent) -> None:
+        if (
+            self.envs
+            and self.envs.has_reset_steps
+            and not (agent.heeds_valid or agent.offline)
+        ):
+            raise errors.UserError(
+                "This simulator spends a step on each reset (AutoresetMode.NEXT_STEP), and "
+                f"{type(agent).__name__} would learn from those. Make its `observe` leave "
+                "out the rows where `step.valid` is False, and then give the class "
+                "`heeds_valid = True`."
+            )
+
     def _check_is_ours(self, checkpoint: checkpoints.Checkpoint) -> None:
         envs = checkpoint.runner_state["envs"]
         if envs and envs["seed"] != self.seed:
@@ -261,6 +275,8 @@ class Runner(RunnerArguments):
                 agent.truncate(self.envs.first)
                 return
             agent.observe(step)
+            if not step.num_valid:
+                return
             self._reporter.note_step(agent.steps, self.envs)
         else:
             step = None

@@ -94,7 +94,8 @@ def _hours(seeds: Sequence[Run]) -> float | None:
     """Returns the mean time that they trained for."""
     ends = []
     for run in seeds:
-        times = [*run.games.seconds[np.isfinite(run.games.seconds)]]
+        timed = run.games.seconds[np.isfinite(run.games.seconds)]
+        times = [timed.max()] if len(timed) else []
         if "seconds" in run.logs[METRICS]:
             times.extend(run.logs[METRICS]["seconds"].value)
         ends += [max(times)] if times else []

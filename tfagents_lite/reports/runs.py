@@ -18,6 +18,7 @@ from tfagents_lite.storage import csv_logs
 METRICS = "metrics.csv"
 EVALUATIONS = "evaluations.csv"
 _FINAL_GAMES = 100
+_GAME_COLUMNS = ("step", "return", "length", "env", "seconds")
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -199,20 +200,34 @@ def _integer(settings: Settings, name: str, default: int) -> int | None:
 
 
 def _read_games(path: Path) -> np.recarray:
+    plain = csv_logs.read_plain(path)
+    if plain and plain.columns.keys() >= set(_GAME_COLUMNS):
+        games = _in_order(*(plain.columns[name] for name in _GAME_COLUMNS))
+        if not ((np.diff(games.step) == 0) & (np.diff(games.env) == 0)).any():
+            return games
     log = csv_logs.read(path)
     steps = _column(path, log, "step")
     returns = _column(path, log, "return")
     lengths = _column(path, log, "length")
-    envs = np.array([row.get("env", "") for row in log.rows], str)
+    envs = [row.get("env", "") for row in log.rows]
     seconds = np.array([float(row.get("seconds") or "nan") for row in log.rows])
     first_lines: dict[tuple[float, str], int] = {}
     for step, env, line in zip(steps, envs, log.lines):
         first = first_lines.setdefault((step, env), line)
         if env and first != line:
             raise errors.UserError(f"{path}, line {line}: it repeats line {first}.")
-    order = np.lexsort((envs, steps))  # A spreadsheet may have sorted them otherwise.
-    games = _table(step=steps, score=returns, length=lengths, env=envs, seconds=seconds)
-    return games[order].view(np.recarray)
+    # Shorter names come first, so that environment 10 follows environment 9.
+    names = sorted(set(envs), key=lambda name: (len(name), name))
+    numbers = {name: number for number, name in enumerate(names)}
+    return _in_order(
+        steps, returns, lengths, np.array([numbers[x] for x in envs]), seconds
+    )
+
+
+def _in_order(*columns: np.ndarray) -> np.recarray:
+    """Takes `_GAME_COLUMNS`, which a spreadsheet may have sorted otherwise."""
+    games = _table(**dict(zip(("step", "score", "length", "env", "seconds"), columns)))
+    return games[np.lexsort((games.env, games.step))].view(np.recarray)
 
 
 def _table(**columns: np.ndarray) -> np.recarray:
@@ -234,8 +249,9 @@ def _column(path: Path, log: csv_logs.Log, name: str) -> np.ndarray:
 
 def _check_none_lost(folder: Path, games: np.recarray, metrics: csv_logs.Log) -> None:
     """Each row of metrics.csv says how many games had ended by its step."""
+    steps = np.ascontiguousarray(games.step)  # Or each search would copy them.
     for row in reversed(metrics.rows):
-        kept = np.searchsorted(games.step, int(row["step"]), side="right")
+        kept = np.searchsorted(steps, int(row["step"]), side="right")
         ended = float(row.get("episodes") or 0)
         if kept < ended:
             raise errors.UserError(
@@ -246,8 +262,8 @@ def _check_none_lost(folder: Path, games: np.recarray, metrics: csv_logs.Log) ->
 
 def _steps_in_no_game(games: np.recarray, num_envs: int) -> int:
     """Counts the steps, before each environment's last game ended, that no row covers."""
-    total = 0
-    for env in np.unique(games.env):
-        own = games[games.env == env]
-        total += max(own.step[-1] // num_envs - own.length.sum(), 0)
-    return int(total)
+    _, envs = np.unique(games.env, return_inverse=True)
+    played = np.bincount(envs, games.length)
+    last_steps = np.zeros(len(played))
+    np.maximum.at(last_steps, envs, games.step)
+    return int((last_steps // num_envs - played).clip(min=0).sum())

@@ -28,11 +28,10 @@ from tfagents_lite.specs.nests import (
     unbatch,
     where,
 )
-from tfagents_lite.specs.step import ALL_ROWS, FrameRows, Step
+from tfagents_lite.specs.step import FrameRows, Step
 
 __all__ = [
     "ACTION_MASK",
-    "ALL_ROWS",
     "CHANNELS_FIRST_IF_FEW",
     "FILL_BEHAVIORS",
     "UNKNOWN",

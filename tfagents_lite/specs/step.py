@@ -6,7 +6,7 @@ import numpy as np
 
 from tfagents_lite.specs.nests import Nest
 
-ALL_ROWS = slice(None)
+_ALL_ROWS = slice(None)
 
 
 class Step(NamedTuple):
@@ -38,7 +38,7 @@ class Step(NamedTuple):
     @property
     def valid_rows(self) -> np.ndarray | slice:
         """An index that takes the valid rows. If all are valid, it copies nothing."""
-        return ALL_ROWS if self.num_valid == len(self.first) else self.valid
+        return _ALL_ROWS if self.num_valid == len(self.first) else self.valid
 
 
 class FrameRows(NamedTuple):

@@ -6,6 +6,8 @@ import io
 import re
 from pathlib import Path
 
+import numpy as np
+
 from tfagents_lite import errors
 
 # These hold numbers or nothing. Any other column may be the user's own text.
@@ -24,6 +26,9 @@ _NUMBER = re.compile(
 )
 # 1,234 is a thousand times 1.234, or the same number: that depends on the country.
 _MAYBE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}([.,])\d{3}")
+_PLAIN_HEADER = re.compile(rb"step(,[a-z_]+)+")
+_PLAIN_BYTES = b"0123456789.,e+-\n"
+_NO_PLAIN_STEP = re.compile(rb"\n(?!\d{1,15},)")
 
 _Rows = dict[int, list[str]]
 """Each row's cells, by its line in the file."""
@@ -41,6 +46,19 @@ class Log:
     columns: list[str]
     rows: list[dict[str, str]]
     lines: list[int]
+
+
+@dataclasses.dataclass(frozen=True)
+class PlainLog:
+    """A file that has a finite number in every cell, and the numbers of each column."""
+
+    text: bytes
+    columns: dict[str, np.ndarray]
+
+    def head(self, rows: int) -> bytes:
+        """Returns the text of the header and the first rows."""
+        line_ends = np.flatnonzero(np.frombuffer(self.text, np.uint8) == ord("\n"))
+        return self.text[: line_ends[rows] + 1]
 
 
 class _BadLine(Exception):
@@ -68,6 +86,35 @@ def read(path: Path) -> Log:
         raise errors.UserError(f"{path}, {error}") from None
     except OSError as error:
         raise errors.UserError(f"Cannot read {path}: {error.strerror}.") from None
+
+
+def read_plain(path: Path) -> PlainLog | None:
+    """Reads millions of rows quickly, if they are only numbers, spelled as we write them.
+
+    For any other file it returns None, and `read` can then read it or say what is wrong.
+    """
+    try:
+        text = path.read_bytes()
+    except OSError:
+        return None
+    header, _, body = text.partition(b"\n")
+    is_plain = _PLAIN_HEADER.fullmatch(header) and not body.translate(
+        None, _PLAIN_BYTES
+    )
+    if not (is_plain and body.endswith(b"\n")) or _NO_PLAIN_STEP.search(
+        text, 0, len(text) - 1
+    ):
+        return None
+    names = header.decode().split(",")
+    try:
+        cells = np.loadtxt(io.BytesIO(body), delimiter=",", ndmin=2)
+    except ValueError:
+        return None
+    if not (
+        cells.shape[1] == len(set(names)) == len(names) and np.isfinite(cells).all()
+    ):
+        return None
+    return PlainLog(text, dict(zip(names, cells.T)))
 
 
 def _parse(text: str) -> Log:

@@ -22,6 +22,7 @@ from tfagents_lite.config import operative
 from tfagents_lite.device.compiled import Compiled
 from tfagents_lite.envs import atari, factory, infos
 from tfagents_lite.envs.backends.backend import SerialBackend
+from tfagents_lite.envs.backends.vector import VectorBackend
 from tfagents_lite.envs.batch import EnvBatch, Game
 from tfagents_lite.experiment.runner import Runner
 from tfagents_lite.networks import distributions
@@ -41,6 +42,9 @@ class Repeatability(enum.Enum):
     EXACT = "exact: an episode follows from its seed and its actions"
     IGNORES_SEED = "not exact: the environment ignores its seed"
     OUTLIVES_EPISODE = "not exact: some state outlives an episode"
+    BATCHED = (
+        "not exact: a batched simulator's open episodes are closed and started anew"
+    )
     ALE_OPEN_GAMES = (
         "not exact: ALE keeps its seed, but its open games are closed and started anew"
     )
@@ -121,6 +125,8 @@ def probe(runner: Runner) -> Probe | None:
         found.repeatability = Repeatability.IGNORES_SEED
     elif isinstance(envs.backend, atari.NativeBackend):
         found.repeatability = Repeatability.ALE_OPEN_GAMES
+    elif isinstance(envs.backend, VectorBackend):
+        found.repeatability = Repeatability.BATCHED
     else:
         with fresh_copy() as envs:
             for start in reversed(starts):
@@ -137,10 +143,12 @@ def _time_limit(envs: EnvBatch) -> int | None:
     bound = operative.in_use().get("make_env.max_episode_steps", "")
     if bound.isdecimal():
         return int(bound)
+    registered = None
     if isinstance(envs.backend, SerialBackend):
         registered = envs.backend.envs[0].spec
-        return registered.max_episode_steps if registered else None
-    return None
+    elif isinstance(envs.backend, VectorBackend):
+        registered = envs.backend.env.spec
+    return getattr(registered, "max_episode_steps", None)
 
 
 def _play(
@@ -163,6 +171,8 @@ def _play(
         action = choose(envs.observation)
         step = envs.step(action)
         moves.append(_Move(before, action, _result_checksum(step)))
+        if not step.num_valid:
+            continue
         found.rewards.append(float(step.reward[0]))
         found.ends.append(bool(step.terminated[0] or step.truncated[0]))
         found.games += envs.finished

@@ -17,7 +17,7 @@ MAX_REPLAYED_STEPS = 100_000
 
 
 class Outcome(NamedTuple):
-    """The result of a step. A game that ended has already been restarted."""
+    """The result of a step. A game that ended has been restarted, unless it is `waiting`."""
 
     observation: specs.Nest  # To act on next.
     last_observation: specs.Nest  # The same, but before any restart.
@@ -26,6 +26,8 @@ class Outcome(NamedTuple):
     truncated: np.ndarray
     lives: np.ndarray  # Of the game that `observation` shows; 0 if it has none.
     infos: Sequence[dict[str, Any]]
+    # The copies that are between games, if any. Their next step pays and ends nothing.
+    waiting: np.ndarray | None = None
 
 
 @dataclasses.dataclass(frozen=True)

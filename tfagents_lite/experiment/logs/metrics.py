@@ -1,15 +1,16 @@
 """Everything a run reports: CSV files, TensorBoard, its progress and callbacks."""
 
 import collections
+import itertools
 import logging
-import math
 import statistics
 import time
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from tfagents_lite import errors
-from tfagents_lite.envs import infos
 from tfagents_lite.envs.batch import EnvBatch
 from tfagents_lite.experiment.callbacks import Callbacks
 from tfagents_lite.experiment.logs.events import EventFile
@@ -68,23 +69,30 @@ class Reporter:
     def note_step(self, step: int, envs: EnvBatch) -> None:
         """Logs the games that the last step finished, and adds up its infos."""
         for key, entry in self._infos.items():
-            for info in envs.outcome.infos:
-                value = infos.read(info, key)
-                if value is not None and not math.isnan(value):
-                    entry[0] += value
-                    entry[1] += 1
-        for game in envs.finished:
-            row = {
-                "step": step,
-                "return": game.score,
-                "length": game.length,
-                "seconds": round(self._seconds(), 3),
-                "env": game.env,
-                "truncated": int(game.truncated),
-            }
-            self._recent_returns.append(game.score)
-            self._progress.note_return(statistics.fmean(self._recent_returns))
-            self._write("episodes", "on_episode", row)
+            values, present = envs.info(key)
+            known = values[present & ~np.isnan(values)]
+            entry[0] += float(known.sum())
+            entry[1] += len(known)
+        if (games := envs.games) is None:
+            return
+        scores = games.score.tolist()
+        rows = list(
+            zip(
+                itertools.repeat(step),
+                scores,
+                games.length.tolist(),
+                itertools.repeat(round(self._seconds(), 3)),
+                games.env.tolist(),
+                games.truncated.astype(int).tolist(),
+            )
+        )
+        self._recent_returns.extend(scores)
+        self._progress.note_return(statistics.fmean(self._recent_returns))
+        self._tables["episodes"].extend(rows)
+        if self._callbacks.hooks["on_episode"]:
+            for cells in rows:
+                row = dict(zip(_COLUMNS["episodes"], cells))
+                self._callbacks.call_with_row("on_episode", row)
 
     def note_metrics(
         self, step: int, metrics: dict[str, float], logged: dict[str, float]
@@ -153,6 +161,5 @@ class Reporter:
 
     def _write(self, table: str, hook: str, row: dict[str, Any]) -> None:
         self._tables[table].append(row)
-        if table in TAG_PREFIXES:
-            self._events.write(TAG_PREFIXES[table], [row])
+        self._events.write(TAG_PREFIXES[table], [row])
         self._callbacks.call_with_row(hook, row)

@@ -8,6 +8,8 @@ import os
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+import numpy as np
+
 from tfagents_lite import errors
 from tfagents_lite.storage import archive, csv_logs
 from tfagents_lite.storage.layout import Layout
@@ -39,6 +41,14 @@ class Table:
         self.size = size
         if not size:
             return
+        plain = csv_logs.read_plain(self._path)
+        if (
+            plain
+            and list(plain.columns) == self._columns
+            and _is_whole(plain, size, step)
+        ):
+            self._text = bytearray(plain.head(size))
+            return
         log = csv_logs.read(self._path)
         missing = [name for name in self._columns if name not in log.columns]
         if log.rows and missing:
@@ -68,19 +78,28 @@ class Table:
         return list(csv.DictReader(io.StringIO(self._text.decode(), newline="")))
 
     def append(self, row: dict[str, Any]) -> None:
+        if row.keys() - self._columns:
+            with self._layout.writing():
+                self._repair()
+                self._set_rows([*self.rows(), row])
+                self._rewrite()
+            self.size += 1
+        else:
+            self.extend([[row.get(name, "") for name in self._columns]])
+
+    def extend(self, rows: Sequence[Sequence[Any]]) -> None:
+        """Appends rows in one write. Each has the cells of the first columns, in order."""
+        if blanks := [""] * (len(self._columns) - len(rows[0])):
+            rows = [[*cells, *blanks] for cells in rows]
+        lines = _to_csv(rows)
         with self._layout.writing():
             if self._read_stamp() != self._stamp:
                 self._repair()
-            if row.keys() - self._columns:
-                self._set_rows([*self.rows(), row])
-                self._rewrite()
-            else:
-                line = _to_csv([[row.get(name, "") for name in self._columns]])
-                self._text += line
-                with self._path.open("ab") as file:
-                    file.write(line)
-                self._stamp = self._read_stamp()
-        self.size += 1
+            self._text += lines
+            with self._path.open("ab") as file:
+                file.write(lines)
+            self._stamp = self._read_stamp()
+        self.size += len(rows)
 
     def sync(self) -> None:
         """Makes sure that every row is on the disk."""
@@ -130,6 +149,14 @@ class Table:
         except FileNotFoundError:
             return None
         return status.st_ino, status.st_size, status.st_mtime_ns
+
+
+def _is_whole(log: csv_logs.PlainLog, size: int, step: int) -> bool:
+    """Returns whether it starts with `size` rows up to `step`, as they were logged."""
+    steps = log.columns["step"]
+    order = np.lexsort((log.columns.get("env", steps), steps))
+    is_in_order = np.array_equal(order, np.arange(len(steps)))
+    return is_in_order and len(steps) >= size and steps[size - 1] <= step
 
 
 def _logged_order(row: dict[str, str]) -> tuple[int, int]:
