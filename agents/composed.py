@@ -39,6 +39,7 @@ class ComposedAgent(Agent):
 
     experience: Experience
     _asks_for_env = True
+    heeds_valid = True
 
     def __init__(
         self,
@@ -144,7 +145,7 @@ class ComposedAgent(Agent):
         self._decision = None
         if self.memory_feedback:
             self.actor.reward = np.asarray(step.reward, np.float32)
-        self._advance(len(step.first))
+        self._advance(step.num_valid)
 
     def update(self) -> None:
         if not self.offline:
@@ -214,14 +215,16 @@ class ComposedAgent(Agent):
 
     def _with_bonus(self, step: specs.Step) -> specs.Step:
         """Adds the auxiliary losses' bonuses, if they give any, to the reward."""
-        if not self.networks.auxiliary.has_bonus:
+        if not (self.networks.auxiliary.has_bonus and step.num_valid):
             return step
         bonus = self._bonus(self.actor.next_stack(step.next_observation))
+        if step.valid is not None:
+            bonus = np.where(step.valid, bonus, np.float32(0))
         if not np.isfinite(bonus).all():
             raise errors.UserError(
                 f"An auxiliary loss gave the bonus {bonus} at step {self.steps}."
             )
-        self.record({"bonus": bonus.mean()})
+        self.record({"bonus": bonus[step.valid_rows].mean()})
         return step._replace(reward=step.reward + bonus)
 
     @functools.cached_property
