@@ -19,6 +19,7 @@ from tfagents_lite.agents.dqn.values import (
     ScalarValue,
     Value,
 )
+from tfagents_lite.agents.fitted_q import FittedQ
 from tfagents_lite.agents.iql import IQLAgent
 from tfagents_lite.agents.learning.auxiliary import AuxiliaryBatch, AuxiliaryLoss
 from tfagents_lite.agents.learning.resets import PeriodicResets
@@ -35,6 +36,7 @@ __all__ = [
     "Choice",
     "CriticValue",
     "DQNAgent",
+    "FittedQ",
     "IQLAgent",
     "ImplicitQuantileValue",
     "Mode",

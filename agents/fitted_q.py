@@ -165,7 +165,7 @@ class Evaluation:
                 loss = tf.reduce_mean(weight * tf.square(error))
             return self._optimizer.step(tape, loss, learning_rate)
 
-        loops.mean_over_loop(len(arrays[1]), update)
+        loops.mean_over_loop(arrays[1].shape[0], update)
 
     def _keep_in_graph(self) -> None:
         layers = (self._previous.layers, self._critics.layers)

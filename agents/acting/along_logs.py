@@ -45,7 +45,7 @@ def act_along(agent: Agent, data: datasets.Dataset, mode: Mode, seed: int) -> Ch
     ):  # The first steps fill the stack.
         rows = (starts + t).clip(0, size - 1)
         if agent.memory_feedback and data.reward is not None:
-            actor.last_action = specs.take(data.action, rows - 1)
+            actor._last_action = specs.take(data.action, rows - 1)
             actor.reward = data.reward[rows - 1]
         decision = actor.decide(specs.take(data.observation, rows), first[rows])
         kept = (0 <= t) & (t < lengths)

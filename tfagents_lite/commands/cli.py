@@ -32,6 +32,7 @@ _FLAGS: dict[str, tuple[Callable[..., Any], str]] = {
         "Agent steps to train for, summed over environments.",
     ),
     "seed": (flags.DEFINE_integer, "Fixes every random choice (default 0)."),
+    "gamma": (flags.DEFINE_float, "The discount (default the agent's, or 0.99)."),
     "episodes": (flags.DEFINE_integer, "How many episodes to play."),
     "checkpoint": (
         flags.DEFINE_string,
@@ -106,6 +107,11 @@ _COMMANDS = {
         "Score a run's weights; prints one line of JSON.",
         "base_dir",
         f"episodes env seed {_READS}",
+    ),
+    "estimate": _Command(
+        "Estimate a run's value from logs, with no environment; prints one line of JSON.",
+        "base_dir dataset",
+        f"gamma seed gin_files {_READS}",
     ),
     "play": _Command(
         "Show the agent in a window or a video.",

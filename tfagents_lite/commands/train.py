@@ -9,6 +9,7 @@ import gymnasium as gym
 
 from tfagents_lite import errors
 from tfagents_lite.commands.log import show_messages
+from tfagents_lite.commands.warm_start import warm_start
 from tfagents_lite.config import operative, parsing
 from tfagents_lite.device import hardware
 from tfagents_lite.experiment.callbacks import Callback
@@ -71,7 +72,7 @@ def train(
         operative.check_all_used(given)
         changes = operative.changes(saved, agent) if saved else []
         if not saved:
-            runner.load_warm_start()
+            warm_start(runner, agent)
         if not existed:  # Only now, so that a mistake leaves no folder behind.
             stack.enter_context(folder.locked())
             if folder.exists():

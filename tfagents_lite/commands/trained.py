@@ -73,10 +73,16 @@ def open_run(
     gin_bindings: parsing.Bindings,
     env: Any = None,
     needs_env: bool = True,
+    gin_files: parsing.Files = (),
+    checks: bool = True,
 ) -> Iterator[Trained]:
     """Rebuilds the agent under the run's own configuration, which lasts for the block.
 
     The caller's global random streams are as they were afterwards.
+
+    Args:
+        gin_files: Read before the run's own, so that they only add to it.
+        checks: With False, the caller makes more that reads bindings, and then checks them.
     """
     show_messages()
     folder = RunFolder(base_dir)
@@ -93,7 +99,7 @@ def open_run(
         if is_saved_agent:
             recorded = _bind_saved_arguments(saved)
         purpose = Purpose.PLAY if needs_env else Purpose.ACT
-        files = [] if is_saved_agent else [folder.config]
+        files = parsing.as_list(gin_files) + [folder.config] * (not is_saved_agent)
         given = parsing.parse(files, gin_bindings, {"make_env.env": env}, purpose)
         if env is not None and _has_own_env(recorded):
             parsing.bind({_EVAL_ENV: env})
@@ -117,7 +123,7 @@ def open_run(
             for layer in (layer for part in agent.parts.values() for layer in part):
                 # So that an export suits any machine, and acts as `load` does.
                 precision.choose(layer, mixed_precision=False)
-            if not needs_env:
+            if checks and not needs_env:
                 check_bindings()
             wrapped = recorded.get("make_env.wrappers", "[]") != "[]"
             yield Trained(runner, agent, saved["step"], wrapped, check_bindings)

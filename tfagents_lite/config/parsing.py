@@ -88,14 +88,14 @@ def parse(
 ) -> set[Key]:
     """Parses in that order, so that later ones win. Returns the keys of `bindings`."""
     config = gin.config._CONFIG
-    texts = [] if isinstance(bindings, Mapping) else _as_list(bindings)
+    texts = [] if isinstance(bindings, Mapping) else as_list(bindings)
     lines = [line.strip() for text in texts for line in text.splitlines()]
     imports = "\n".join(line for line in lines if line.startswith("import "))
     # A run's config.gin has no import for a class that its script defined. These do not
     # simply go first, as they could make a name in a file ambiguous.
     externals.waiting += statements.read(imports)
     externals.trusted |= {statement.module for statement in externals.waiting}
-    for name in _as_list(gin_files):
+    for name in as_list(gin_files):
         _run_file(os.fspath(name), purpose, including=[], included=[])
     from_files = dict(config)
     config.clear()
@@ -146,7 +146,7 @@ def add_callbacks(callbacks: Any) -> None:
         runner["callbacks"] = values.CallbackList(runner["callbacks"], callbacks)
 
 
-def _as_list(given: Any) -> list[Any]:
+def as_list(given: Any) -> list[Any]:
     return [given] if isinstance(given, str | os.PathLike) else list(given)
 
 

@@ -29,6 +29,8 @@ class RunnerArguments:
         warm_start: A run folder whose weights a new run starts from.
         warm_start_checkpoint: Which of them: 'last', 'best' or a step.
         warm_start_parts: None for all of them, or ['encoder'].
+        warm_start_updates: If they do not fit, the updates in which an agent with a dataset
+            imitates that policy.
         debug: Runs eagerly, with environments in this process and full tracebacks.
         make_env: Makes a batch of environments.
         overlap: Whether acting, stepping and sampling go on while the device learns from
@@ -63,6 +65,7 @@ class RunnerArguments:
     device: str = "auto"
     frames_on_device: bool | None = None
     repeatable: bool = True
+    warm_start_updates: int = 5_000
 
     def __post_init__(self) -> None:
         if self.agent is None:

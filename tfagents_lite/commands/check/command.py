@@ -11,6 +11,7 @@ from tfagents_lite.commands.check import advice, agreement, networks, probing, t
 from tfagents_lite.commands.check.calls import Calls
 from tfagents_lite.commands.check.findings import Findings
 from tfagents_lite.commands.log import show_messages
+from tfagents_lite.commands.warm_start import warm_start
 from tfagents_lite.config import operative, parsing
 from tfagents_lite.device import hardware
 from tfagents_lite.experiment import seeding
@@ -48,7 +49,7 @@ def check(
                 probe = probing.probe(runner)
             agent = runner.build()
             operative.check_all_used(given)
-            runner.load_warm_start()
+            warm_start(runner, agent, updates=1)
             warn(advice.about_run(runner, agent, probe))
             calls = Calls()
             with calls.watched():
