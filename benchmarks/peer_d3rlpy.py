@@ -23,10 +23,11 @@ def configure(name, rewards, updates):
         "batch_size": 256,
         "observation_scaler": preprocessing.StandardObservationScaler(),
     }
+    cosine = optimizers.CosineAnnealingLRFactory(T_max=updates)
+    falling = optimizers.AdamFactory(lr_scheduler_factory=cosine)
     if name == "iql":
-        cosine = optimizers.CosineAnnealingLRFactory(T_max=updates)
         return algos.IQLConfig(
-            actor_optim_factory=optimizers.AdamFactory(lr_scheduler_factory=cosine),
+            actor_optim_factory=falling,
             reward_scaler=preprocessing.ReturnBasedRewardScaler(multiplier=1000),
             **shared,
         )
@@ -34,7 +35,9 @@ def configure(name, rewards, updates):
         return algos.TD3PlusBCConfig(**shared)
     size = np.sqrt(np.mean(rewards[rewards != 0] ** 2))
     return algos.DiscreteCQLConfig(
+        alpha=0.1,
         learning_rate=3e-4,
+        optim_factory=falling,
         target_update_interval=250,
         reward_scaler=preprocessing.MultiplyRewardScaler(float(1 / size)),
         **shared,
