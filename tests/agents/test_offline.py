@@ -161,7 +161,7 @@ def test_it_joins_the_two_halves_of_the_best_path_and_a_clone_does_not(
 @pytest.mark.parametrize(("ending", "expected"), [("truncated", 2), ("terminated", 1)])
 def test_a_logged_time_limit_bootstraps_and_a_termination_does_not(ending, expected):
     env = functools.partial(toys.Endless, ending=ending)
-    agent = offline(IQLAgent, env, gamma=0.5, target_update_tau=0.2, learning_rate=3e-3)
+    agent = offline(IQLAgent, env, gamma=0.5, target_update_tau=0.2, learning_rate=0.01)
     for count in (600, 10):
         agent.metrics()
         for _ in range(count):
