@@ -2,7 +2,6 @@
 
 from typing import NamedTuple
 
-import keras
 import numpy as np
 import tensorflow as tf
 
@@ -11,6 +10,7 @@ from tfagents_lite.agents.acting.actor import Choice, Mode, pick
 from tfagents_lite.agents.acting.networks import Networks
 from tfagents_lite.agents.learning.auxiliary import AuxiliaryLosses
 from tfagents_lite.networks import distributions, encoders
+from tfagents_lite.networks.dense import Dense
 from tfagents_lite.networks.names import NamedLayers, Parts
 from tfagents_lite.networks.policies import PolicyHead, Trunk, TrunkOutput
 
@@ -158,7 +158,7 @@ class PPONetworks(PolicyNetworks):
     def _make_layers(self) -> None:
         super()._make_layers()
         self._value_trunk = None if self.settings.shared_network else self._make_trunk()
-        self._value_head = keras.layers.Dense(
+        self._value_head = Dense(
             1, kernel_initializer="orthogonal", name="value", dtype=encoders.DTYPE
         )
         own_layers = self._value_trunk.layers if self._value_trunk else {}

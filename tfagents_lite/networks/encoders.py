@@ -16,6 +16,7 @@ from tfagents_lite import errors, specs
 from tfagents_lite.device import hardware, precision
 from tfagents_lite.networks import initializers
 from tfagents_lite.networks.configurable import keep_signature
+from tfagents_lite.networks.dense import Dense
 from tfagents_lite.networks.initializers import DTYPE
 from tfagents_lite.networks.normalization import NormalizedReLU, SpectralConv
 from tfagents_lite.networks.pooling import max_pool
@@ -60,7 +61,7 @@ def dense_layers(
                 "cannot take it by name."
             ) from None
     return [
-        keras.layers.Dense(
+        Dense(
             size,
             activation,
             kernel_initializer=initializers.make(initializer),

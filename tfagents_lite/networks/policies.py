@@ -9,6 +9,7 @@ import tensorflow as tf
 from tfagents_lite import errors, specs
 from tfagents_lite.networks import distributions, encoders
 from tfagents_lite.networks.cores import Core
+from tfagents_lite.networks.dense import Dense
 
 CoreFactory = Callable[[], Core]
 
@@ -64,7 +65,7 @@ class PolicyHead(encoders.Block):
         errors.check_numbers(
             *distributions.LOG_STD_BOUNDS, initial_log_std=initial_log_std
         )
-        self.logits = keras.layers.Dense(
+        self.logits = Dense(
             codec.num_logits,
             kernel_initializer=keras.initializers.Orthogonal(0.01),
             name="logits",
