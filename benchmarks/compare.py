@@ -58,6 +58,11 @@ ROWS = {
     ),
     "sbx_sac": beside_sbx("sac_pendulum", no_xla=["SACAgent.jit_compile = False"]),
     "sbx_ppo": beside_sbx("ppo_cartpole"),
+    "sbx_batched": {
+        "peer": ("sb3", "batched.py", "sbx"),
+        "default": (None, "batched.py", "ours"),
+    },
+    "batched_size": {n: (None, "batched.py", "ours", n) for n in ("1024", "10240")},
     "host_ceiling": {
         "emulator": (None, CEILING, "emulator"),
         "0 ms": (None, CEILING, "0"),
@@ -158,7 +163,10 @@ def main(argv):
             if "acting" in runs[0].get("microseconds", ()):
                 run = sorted(runs, key=lambda run: run["rate"])[len(runs) // 2]
                 parts = [run["microseconds"].get(part, 0) for part in PARTS]
-                cells = [f"{x:,.0f}" for x in (*parts, 1e6 / run["rate"] - sum(parts))]
+                cells = [
+                    f"{x:,.{0 if x > 5 else 2}f}"
+                    for x in (*parts, 1e6 / run["rate"] - sum(parts))
+                ]
                 print(f"| {name} | {side} | {' | '.join(cells)} |")
 
 

@@ -49,7 +49,7 @@ class Timer(tfagents_lite.Callback):
             self.watch.stop(step, microseconds=split)
 
 
-def main(name, *options):
+def clock_parts():
     clock(EnvBatch, "step", "environment")
     for agent in (agents.DQNAgent, agents.SACAgent, agents.PPOAgent):
         clock(agent, "act", "acting")
@@ -58,6 +58,10 @@ def main(name, *options):
         *dir(replay.ReplayBuffer)
     }:
         clock(replay.ReplayBuffer, method, "replay")
+
+
+def main(name, *options):
+    clock_parts()
     run(named(name), *options)
 
 

@@ -15,7 +15,7 @@ from update import build, seconds_of
 
 from tfagents_lite.config import parsing
 from tfagents_lite.device.compiled import Compiled
-from tfagents_lite.networks import normalization, q_heads
+from tfagents_lite.networks import dense, normalization, q_heads
 
 import tensorflow as tf  # isort: skip  (After the library, which starts it quietly.)
 
@@ -75,6 +75,11 @@ def main():
             "layer norm's gradient",
             ("pqn_atari", ["PQNAgent.num_epochs = 1"], 128, 3),
             mock.patch.object(normalization, "_normalized_relu", plain_layer_norm),
+        ),
+        (
+            "gradient in blocks",
+            ("ppo_batched", ["make_env.env = 'CartPole-v1'"], 32, 10),
+            mock.patch.object(dense, "_product", tf.matmul),
         ),
     ):
         with_trick = update_timer(*workload, contextlib.nullcontext())

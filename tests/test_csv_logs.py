@@ -85,3 +85,31 @@ def test_a_log_that_has_not_begun_is_empty(tmp_path):
     assert csv_logs.read(tmp_path / "absent.csv").rows == []
     assert read(tmp_path, "").rows == []
     assert read(tmp_path, "step\n") == csv_logs.Log(["step"], [], [])
+
+
+def test_a_plain_log_is_read_at_once_and_to_the_same_numbers(tmp_path):
+    text = "step,return,seconds\n8,-1.5e-07,0.001\n1024,0.30000000000000004,1.234\n"
+    log = read(tmp_path, text)
+    plain = csv_logs.read_plain(tmp_path / "log.csv")
+    for name in log.columns:
+        assert plain.columns[name].tolist() == [float(row[name]) for row in log.rows]
+    assert plain.head(1) == b"step,return,seconds\n8,-1.5e-07,0.001\n"
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        "",
+        "1,2",
+        "1,\n",
+        "1,nan\n",
+        "1,1e999\n",
+        "1.000,2\n",
+        "-1,2\n",
+        "1,2\n\n3,4\n",
+        "1,2,5\n",
+    ],
+)
+def test_any_doubt_is_left_to_the_careful_reader(rows, tmp_path):
+    (tmp_path / "log.csv").write_text(f"step,return\n{rows}")
+    assert csv_logs.read_plain(tmp_path / "log.csv") is None

@@ -47,6 +47,15 @@ def test_the_journey_ends_with_a_policy_that_balances(tmp_path, monkeypatch):
     assert float(deployed.split()[-1]) >= 475
 
 
+@pytest.mark.slow
+def test_a_batched_simulator_ends_as_an_onnx_policy_that_docks(tmp_path):
+    pytest.importorskip("onnxruntime")
+    printed = run(
+        [sys.executable, EXAMPLES / "docking.py", tmp_path], check=True
+    ).stdout
+    assert float(printed.partition("%")[0]) >= 95
+
+
 def test_an_agent_from_outside_learns(tmp_path):
     result = run([sys.executable, EXAMPLES / "actor_critic.py", tmp_path], check=True)
     assert (

@@ -37,6 +37,14 @@ def test_four_seeds_of_five_reach_the_mark(preset, mark, tmp_path):
     assert sorted(scores)[1] >= mark
 
 
+def test_ppo_batched_balances_on_four_seeds_of_five(tmp_path):
+    scores = [
+        trained(tmp_path / str(seed), "ppo_batched", env="CartPole-v1", seed=seed)
+        for seed in range(5)
+    ]
+    assert sorted(scores)[1] >= 475
+
+
 def test_r2d2_balances_without_velocities_on_most_seeds(tmp_path):
     scores = [trained(tmp_path / str(s), "r2d2_cartpole", seed=s) for s in range(5)]
     assert sorted(scores)[2] >= 400

@@ -9,7 +9,7 @@ import gymnasium as gym
 from gymnasium.vector import VectorEnv
 
 from tfagents_lite import errors
-from tfagents_lite.envs import construction, vector_wrappers
+from tfagents_lite.envs import construction, vector_results, vector_wrappers
 from tfagents_lite.envs.backends.rounds import RoundsBackend
 from tfagents_lite.envs.backends.vector import VectorBackend, can_reset_some
 
@@ -58,6 +58,7 @@ def make_backend(
             _check_is_batched(
                 "With make_env.batched, each of make_env.wrappers", env, num_envs
             )
+        vector_results.autoreset_mode(env)  # It refuses one that does not say.
         construction.check_no_running_statistics(env)
         if max_episode_steps and not can_reset_some(env):
             raise errors.UserError(
