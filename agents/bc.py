@@ -23,7 +23,7 @@ from tfagents_lite.agents.learning.protocol import (
 from tfagents_lite.agents.ppo.networks import PolicyNetworks
 from tfagents_lite.agents.settings import Settings
 from tfagents_lite.networks import encoders
-from tfagents_lite.networks.policies import CoreFactory
+from tfagents_lite.networks.keras_cell import CoreFactory
 from tfagents_lite.optimizers import FusedAdam, OptimizerFactory
 
 _TOLERANCE = 0.1  # A Box action counts as right within 5% of its range.

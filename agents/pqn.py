@@ -26,7 +26,8 @@ from tfagents_lite.agents.settings import Settings
 from tfagents_lite.device import hardware
 from tfagents_lite.device.loops import mean_over_loop
 from tfagents_lite.networks import encoders
-from tfagents_lite.networks.policies import CoreFactory, time_major
+from tfagents_lite.networks.keras_cell import CoreFactory
+from tfagents_lite.networks.policies import time_major
 from tfagents_lite.optimizers import OptimizerFactory, RAdam
 
 

@@ -98,6 +98,10 @@ class ReplayBuffer:
         rows, weight = self._draw(batch_size, step, total_steps)
         return self._read(rows, self._frame_rows)._replace(weight=weight)
 
+    def complete(self, batch: Batch) -> Batch:
+        """Finishes a batch of `sample_rows`, in a graph, once it has its stacks."""
+        return batch
+
     def read(self, rows: np.ndarray) -> Batch:
         """Returns the transitions that start at `rows`, which must hold steps."""
         return self._read(rows, self._stacks)
@@ -131,14 +135,22 @@ class ReplayBuffer:
         return self.sampler.sample(batch_size, step, total_steps)
 
     def _read(self, rows: np.ndarray, stacks_at: StacksAt) -> Batch:
+        returns = self._returns(*self._steps_from(rows, self.update_horizon))
+        return self._batch(rows, *returns, stacks_at)
+
+    def _batch(
+        self,
+        rows: np.ndarray,
+        reward: np.ndarray,
+        discount: np.ndarray,
+        lengths: np.ndarray,
+        stacks_at: StacksAt,
+    ) -> Batch:
         storage = self.storage
-        ahead, included = self._steps_from(rows, self.update_horizon)
-        reward, discount, lengths = self._returns(ahead, included)
         extras = {name: column[rows] for name, column in storage.extras.items()}
         if self.future_steps:
             extras |= self._future(rows, stacks_at)
-        next_rows = storage.rows(rows + lengths * storage.num_envs)
-        stacks = stacks_at(np.concatenate([rows, next_rows]))
+        stacks = stacks_at(np.concatenate([rows, self._later(rows, lengths)]))
         return Batch(
             observation=specs.take(stacks, slice(len(rows))),
             action=specs.take(storage.action, rows),
@@ -149,6 +161,9 @@ class ReplayBuffer:
             key=storage.keys(rows),
             extras=extras,
         )
+
+    def _later(self, rows: np.ndarray, steps: np.ndarray | int) -> np.ndarray:
+        return self.storage.rows(rows + steps * self.storage.num_envs)
 
     def _steps_from(
         self, rows: np.ndarray, count: int
@@ -163,10 +178,14 @@ class ReplayBuffer:
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Returns the summed rewards, the discounts and the lengths of `_steps_from`."""
         storage = self.storage
+        return self._summed(storage.reward[ahead], storage.terminated[ahead], included)
+
+    def _summed(
+        self, reward: np.ndarray, terminated: np.ndarray, included: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         lengths = included.sum(axis=1)
-        terminated = (storage.terminated[ahead] & included).any(axis=1)
-        reward = gather.discounted_sums(storage.reward[ahead], included, self.gamma)
-        discount = np.where(terminated, 0, self.gamma**lengths)
+        reward = gather.discounted_sums(reward, included, self.gamma)
+        discount = np.where((terminated & included).any(axis=1), 0, self.gamma**lengths)
         return reward.astype(np.float32), discount.astype(np.float32), lengths
 
     def _future(self, rows: np.ndarray, stacks_at: StacksAt) -> dict[str, Any]:

@@ -21,7 +21,7 @@ from tfagents_lite.agents.learning.protocol import (
 from tfagents_lite.agents.settings import Settings
 from tfagents_lite.networks import distributions, encoders
 from tfagents_lite.optimizers import FusedAdam, OptimizerFactory
-from tfagents_lite.replay import Batch, ReplayBuffer
+from tfagents_lite.replay import Batch, Hindsight, ReplayBuffer
 
 _IMITATED_LOG_STD = math.log(0.1)  # About that of the default `target_entropy`.
 
@@ -150,6 +150,7 @@ class SACAgent(ComposedAgent):
         replay_capacity: int = 1_000_000,
         batch_size: int = 256,
         replay: Callable[..., ReplayBuffer] = ReplayBuffer,
+        hindsight: Hindsight | None = None,
         dataset: datasets.Source | None = None,
         dataset_fraction: float = 0.5,
         normalize_observations: bool = False,

@@ -20,7 +20,7 @@ from tfagents_lite.agents.settings import Settings
 from tfagents_lite.networks import encoders
 from tfagents_lite.networks.names import NamedLayers
 from tfagents_lite.optimizers import FusedAdam, OptimizerFactory
-from tfagents_lite.replay import Batch, ReplayBuffer
+from tfagents_lite.replay import Batch, Hindsight, ReplayBuffer
 
 
 class TD3Networks(ActorAndCritics):
@@ -139,6 +139,7 @@ class TD3Agent(ComposedAgent):
         replay_capacity: int = 1_000_000,
         batch_size: int = 256,
         replay: Callable[..., ReplayBuffer] = ReplayBuffer,
+        hindsight: Hindsight | None = None,
         dataset: datasets.Source | None = None,
         dataset_fraction: float = 0.5,
         normalize_observations: bool = False,

@@ -19,9 +19,9 @@ from tfagents_lite.agents.learning.auxiliary import AuxiliaryFactory
 from tfagents_lite.agents.learning.resets import PeriodicResets
 from tfagents_lite.agents.settings import Settings
 from tfagents_lite.networks import encoders
-from tfagents_lite.networks.policies import CoreFactory
+from tfagents_lite.networks.keras_cell import CoreFactory
 from tfagents_lite.optimizers import FusedAdam, OptimizerFactory
-from tfagents_lite.replay import ReplayBuffer
+from tfagents_lite.replay import Hindsight, ReplayBuffer
 
 _SEQUENCE_LENGTH = 40
 _EPSILON_TRAIN = 0.01
@@ -65,6 +65,7 @@ class DQNAgent(ComposedAgent):
         replay_scheme: 'uniform', or 'prioritized' (see `PrioritizedSampler`).
         priority: A step's 'loss', or its absolute 'td_error'.
         replay: Makes the replay; it is given the arguments of `ReplayBuffer`.
+        hindsight: Gives sampled steps goals that their episodes reached.
         dataset: Logged steps to learn from: see docs/datasets.md.
         dataset_fraction: Their share of each batch. At 1 the agent is offline: a step is
             one update, there is no replay, and an environment only evaluates.
@@ -115,6 +116,7 @@ class DQNAgent(ComposedAgent):
         replay_capacity: int = 1_000_000,
         batch_size: int = 32,
         replay: Callable[..., ReplayBuffer] = ReplayBuffer,
+        hindsight: Hindsight | None = None,
         dataset: datasets.Source | None = None,
         dataset_fraction: float = 0.5,
         epsilon_start: float | None = None,
@@ -161,6 +163,7 @@ class DQNAgent(ComposedAgent):
                 "auxiliary_losses": settings.auxiliary_losses,
                 "replay": settings.replay is not ReplayBuffer,
                 "cql_alpha": settings.cql_alpha is not None,
+                "hindsight": settings.hindsight,
                 "dataset": settings.dataset is not None,
                 "dataset_fraction": self.offline,
             }

@@ -10,6 +10,7 @@ from tfagents_lite.agents.dqn.q_network import QNetwork
 from tfagents_lite.agents.dqn.values import Use, Value
 from tfagents_lite.agents.learning.auxiliary import AuxiliaryLosses
 from tfagents_lite.networks import augmentation
+from tfagents_lite.networks.keras_cell import make_core
 from tfagents_lite.networks.names import Parts
 from tfagents_lite.networks.q_heads import QHead
 
@@ -63,9 +64,8 @@ class GreedyNetworks(Networks):
             )
 
         # All layers are made before any is built: a seed's weights depend on that order.
-        make_core = settings.core or (lambda: None)
         layers = [
-            (settings.network(), make_core(), value.head(make_head))
+            (settings.network(), make_core(settings.core), value.head(make_head))
             for _ in range(count)
         ]
         names = ("rescale_values", "renormalize_features", "reads_previous")

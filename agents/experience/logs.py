@@ -75,7 +75,7 @@ class LoggedExperience(SampledExperience):
         settings, data = self._settings, self.data
         if settings.get("replay", ReplayBuffer) is not ReplayBuffer:
             raise settings.unused("replay", "with a dataset, whose steps it never sees")
-        buffer = as_replay(data, **arguments)
+        buffer = as_replay(data, self._reader(), **arguments)
         _log.info(
             "Learning from %s logged transitions, of %s episode(s).",
             f"{len(buffer):,}",

@@ -74,7 +74,7 @@ class ReplayExperience(SampledExperience):
 
     def _make_replay(self, most_rows: int, **arguments: Any) -> ReplayBuffer:
         capacity = min(self._settings.replay_capacity, most_rows)
-        return self._settings.replay(capacity=capacity, **arguments)
+        return self._reader()(capacity=capacity, **arguments)
 
     def _can_sample(self) -> bool:
         return True

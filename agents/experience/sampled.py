@@ -25,6 +25,7 @@ from tfagents_lite.replay import (
     UniformSampler,
     gather,
 )
+from tfagents_lite.replay.hindsight import HindsightReplay
 
 _SAMPLERS = {"uniform": UniformSampler, "prioritized": PrioritizedSampler}
 
@@ -100,7 +101,9 @@ class SampledExperience(Experience):
         return self.mirror.catch_up(wait) if self.mirror else ()
 
     def gather(self, arrays: Any) -> Any:
-        return self.mirror.gather(arrays) if self.mirror else arrays
+        return (
+            self.buffer.complete(self.mirror.gather(arrays)) if self.mirror else arrays
+        )
 
     def feed(self, arrays: Any, update: Callable[[Any], Result]) -> Result:
         """Takes one batch [B, ...], or several [count, B, ...] to learn from in turn."""
@@ -154,6 +157,21 @@ class SampledExperience(Experience):
 
     @abc.abstractmethod
     def _make_buffer(self, **arguments: Any) -> ReplayBuffer: ...
+
+    def _reader(self) -> Callable[..., ReplayBuffer]:
+        """Returns the class of the buffer."""
+        settings = self._settings
+        replay = settings.get("replay", ReplayBuffer)
+        if not settings.get("hindsight"):
+            return replay
+        obstacles = {
+            "with a replay class of your own": replay is not ReplayBuffer,
+            "with a bonus, which it cannot compute again": self._networks.auxiliary.has_bonus,
+            "with an auxiliary loss that looks several steps ahead": self._future_steps,
+        }
+        for reason in filter(obstacles.get, obstacles):
+            raise settings.unused("hindsight", reason)
+        return functools.partial(HindsightReplay, hindsight=settings.hindsight)
 
     def _batches_in_flight(self) -> int:
         return 1

@@ -12,7 +12,7 @@ from tfagents_lite.agents.ppo.learner import PPOLearner
 from tfagents_lite.agents.ppo.networks import PPONetworks
 from tfagents_lite.agents.settings import Settings
 from tfagents_lite.networks import encoders
-from tfagents_lite.networks.policies import CoreFactory
+from tfagents_lite.networks.keras_cell import CoreFactory
 from tfagents_lite.optimizers import FusedAdam, OptimizerFactory
 
 

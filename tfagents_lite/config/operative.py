@@ -7,7 +7,7 @@ from typing import Any
 import gin
 import keras
 
-from tfagents_lite import agents, errors
+from tfagents_lite import agents, errors, replay
 from tfagents_lite.config import externals, parsing
 from tfagents_lite.config.mistakes import Key
 from tfagents_lite.config.values import CallbackList, PythonObject, is_macro, unwrap
@@ -25,6 +25,7 @@ _LEARNING_PARTS = (
     agents.AuxiliaryLoss,
     agents.Munchausen,
     agents.PeriodicResets,
+    replay.Hindsight,
 )
 
 

@@ -1,5 +1,6 @@
 """A dataset as a replay that starts full."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -9,14 +10,17 @@ from tfagents_lite.datasets.dataset import Dataset
 from tfagents_lite.replay import ReplayBuffer
 
 
-def as_replay(data: Dataset, **arguments: Any) -> ReplayBuffer:
+def as_replay(
+    data: Dataset, reader: Callable[..., ReplayBuffer], **arguments: Any
+) -> ReplayBuffer:
     """Returns a replay to read from, which shares the dataset's arrays.
 
     Args:
-        arguments: Those of `ReplayBuffer` that shape reading, such as `gamma`.
+        reader: `ReplayBuffer`, or another reader of its storage.
+        arguments: Those that shape reading, such as `gamma`.
     """
     check_has_transitions(data)
-    replay = ReplayBuffer(data.spec, len(data), **arguments)
+    replay = reader(data.spec, len(data), **arguments)
     storage = replay.storage
     for name in ("observation", "action", "reward", "terminated", "age", "is_step"):
         setattr(storage, name, getattr(data, name))

@@ -15,6 +15,7 @@ from tfagents_lite.envs.backends.backend import Backend, SerialBackend
 from tfagents_lite.envs.backends.ray_workers import RayBackend
 from tfagents_lite.envs.backends.workers import WorkerBackend
 from tfagents_lite.envs.batch import EnvBatch
+from tfagents_lite.envs.goals import Goals
 
 Wrapper = Callable[[Any], Any]
 
@@ -177,6 +178,9 @@ def make_env(
             description,
             image_layout,
         )
+        if spec.has_goals:
+            here = getattr(backend, "env", None) or factory
+            spec = dataclasses.replace(spec, goals=Goals(here, clip_rewards))
         return EnvBatch(backend, spec, num_envs, clip_rewards, terminal_on_life_loss)
     except errors.UserError:
         backend.close()

@@ -5,7 +5,7 @@ from tfagents_lite import startup
 startup.import_tensorflow()
 
 from tfagents_lite.networks.batch_renorm import BatchRenorm
-from tfagents_lite.networks.cores import GRUCore, LayerNormLSTMCore, LSTMCore
+from tfagents_lite.networks.cores import Core, GRUCore, LayerNormLSTMCore, LSTMCore
 from tfagents_lite.networks.encoders import (
     MLP,
     DefaultEncoder,
@@ -17,6 +17,7 @@ from tfagents_lite.networks.encoders import (
 __all__ = [
     "MLP",
     "BatchRenorm",
+    "Core",
     "DefaultEncoder",
     "GRUCore",
     "GridCNN",

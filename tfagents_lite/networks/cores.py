@@ -12,16 +12,77 @@ from tfagents_lite.networks.encoders import DTYPE
 
 
 class Core(keras.layers.Layer):
-    """A cell, split so that the products with the input stay outside the loop over time."""
+    """The base of a recurrent core. A subclass writes `step`.
+
+    Args:
+        memory_size: How many numbers it carries from one step to the next.
+    """
+
+    def __init__(self, memory_size: int, name: str | None = None) -> None:
+        super().__init__(name=name, dtype=DTYPE)
+        errors.check_integers(1, memory_size=memory_size)
+        self.memory_size = int(memory_size)
+
+    def build(self, inputs_shape: Any) -> None:
+        """Sublayers build themselves at their first call."""
+
+    def project(self, inputs: tf.Tensor) -> tf.Tensor:
+        """Does the work that needs no memory, for all steps at once: from [N, F] to [N, P]."""
+        return inputs
+
+    def step(self, inputs: tf.Tensor, memory: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        """From projected inputs [B, P] and the memory, to an output [B, O] and the next memory."""
+        raise NotImplementedError
+
+    def call(
+        self, inputs: tf.Tensor, first: tf.Tensor, memory: tf.Tensor
+    ) -> tuple[tf.Tensor, tf.Tensor]:
+        """Unrolls from `memory`, which is cleared *before* each step that is `first`.
+
+        Shapes: inputs [T * B, F], time-major; first [T, B]; the outputs [T * B, O]. The
+        call that builds it has one step.
+        """
+        length = first.shape[0]
+        keep = 1 - tf.cast(first, tf.float32)[..., None]
+        projected = self.project(inputs)
+        if length == 1:
+            return self._checked(*self.step(projected, memory * keep[0]))
+
+        def advance(previous: Any, inputs_t: Any) -> tuple[tf.Tensor, tf.Tensor]:
+            _, memory_t = previous
+            projected_t, keep_t = inputs_t
+            output, memory_t = self.step(projected_t, memory_t * keep_t)
+            return output, memory_t
+
+        projected = tf.reshape(projected, [length, -1, projected.shape[1]])
+        start = (tf.zeros([memory.shape[0], self._output_size]), memory)
+        outputs, memories = tf.scan(
+            advance, (projected, keep), start, parallel_iterations=1
+        )
+        return tf.reshape(outputs, [-1, self._output_size]), memories[-1]
+
+    def _checked(
+        self, output: tf.Tensor, memory: tf.Tensor
+    ) -> tuple[tf.Tensor, tf.Tensor]:
+        if output.shape.rank != 2 or memory.shape[1:] != [self.memory_size]:
+            raise errors.UserError(
+                f"{type(self).__name__}.step must return an output [B, O] and a memory [B, "
+                f"{self.memory_size}], not {output.shape} and {memory.shape}."
+            )
+        self._output_size = output.shape[1]
+        return output, memory
+
+
+class _GatedCore(Core):
+    """A cell whose products with the input stay outside the loop over time."""
 
     gates: int  # Outputs of each kernel, per unit.
     vectors: int  # Vectors of `units` in the memory.
 
     def __init__(self, units: int, name: str) -> None:
-        super().__init__(name=name, dtype=DTYPE)
         errors.check_integers(1, units=units)
+        super().__init__(units * self.vectors, name)
         self.units = units
-        self.memory_size = units * self.vectors
 
     def build(self, inputs_shape: Any) -> None:
         width = self.gates * self.units
@@ -38,41 +99,10 @@ class Core(keras.layers.Layer):
     def project(self, inputs: tf.Tensor) -> tf.Tensor:
         return tf.matmul(inputs, self.kernel) + self.bias
 
-    def step(
-        self, projected: tf.Tensor, memory: tf.Tensor
-    ) -> tuple[tf.Tensor, tf.Tensor]:
-        """Returns the output and the next memory."""
-        raise NotImplementedError
-
-    def call(
-        self, inputs: tf.Tensor, first: tf.Tensor, memory: tf.Tensor
-    ) -> tuple[tf.Tensor, tf.Tensor]:
-        """Unrolls from `memory`, which is cleared *before* each step that is `first`.
-
-        Shapes: inputs [T * B, F], time-major; first [T, B]; the outputs [T * B, units].
-        """
-        length = first.shape[0]
-        keep = 1 - tf.cast(first, tf.float32)[..., None]
-        projected = self.project(inputs)
-        if length == 1:
-            return self.step(projected, memory * keep[0])
-
-        def advance(previous: Any, inputs_t: Any) -> tuple[tf.Tensor, tf.Tensor]:
-            _, memory_t = previous
-            projected_t, keep_t = inputs_t
-            return self.step(projected_t, memory_t * keep_t)
-
-        projected = tf.reshape(projected, [length, -1, projected.shape[1]])
-        start = (tf.zeros_like(memory[:, : self.units]), memory)
-        outputs, memories = tf.scan(
-            advance, (projected, keep), start, parallel_iterations=1
-        )
-        return tf.reshape(outputs, [-1, self.units]), memories[-1]
-
 
 @keep_signature
 @gin.configurable
-class LSTMCore(Core):
+class LSTMCore(_GatedCore):
     """The LSTM of OpenAI baselines: memory is c then h, with no forget-gate offset."""
 
     gates = 4
@@ -94,7 +124,7 @@ class LSTMCore(Core):
 
 @keep_signature
 @gin.configurable
-class LayerNormLSTMCore(Core):
+class LayerNormLSTMCore(_GatedCore):
     """Baselines' `lnlstm`: norms on both products, and on c just before the output."""
 
     gates = 4
@@ -140,7 +170,7 @@ class LayerNormLSTMCore(Core):
 
 @keep_signature
 @gin.configurable
-class GRUCore(Core):
+class GRUCore(_GatedCore):
     """A GRU whose reset gate applies after the recurrent product, as in cuDNN."""
 
     gates = 3

@@ -253,13 +253,14 @@ class ImpalaCNN(_CNN):
 @keep_signature
 @gin.configurable
 class GridCNN(_CNN):
-    """Convolutions of stride 1 for a small grid, then dense layers, if any.
+    """Small convolutions for a grid, then dense layers, if any.
 
     Bind `make_env.image_layout` to 'grid', so that the grid arrives as one.
 
     Args:
         num_codes: If the values are codes from 0 to this less 1, such as kinds of object,
             each channel becomes one-hot. Other values become all zeros.
+        first_stride: Of the first convolution. With 2 it also suits images, as in DrQ-v2.
     """
 
     def __init__(
@@ -270,19 +271,24 @@ class GridCNN(_CNN):
         hidden_sizes: Sequence[int] = (128,),
         num_codes: int | None = None,
         initializer: str = "glorot",
+        first_stride: int = 1,
     ) -> None:
         super().__init__(name="grid_cnn")
         errors.check_sizes(filters=filters)
-        errors.check_integers(1, kernel_size=kernel_size)
+        errors.check_integers(1, kernel_size=kernel_size, first_stride=first_stride)
         errors.check_choice("padding", padding, ("same", "valid"))
         if num_codes is not None:
             errors.check_integers(2, num_codes=num_codes)
         self._num_codes = num_codes
-        shrinkage = len(filters) * (kernel_size - 1) if padding == "valid" else 0
+        strides = [first_stride, *[1] * len(filters[1:])]
+        reach = 1 + first_stride * len(filters[1:]) if filters else 0
+        shrinkage = reach * (kernel_size - 1) if padding == "valid" else 0
         self._min_side = shrinkage + 1
         self.convolutions = [
-            convolution(f"conv_{i}", n, kernel_size, 1, padding, initializer, "relu")
-            for i, n in enumerate(filters)
+            convolution(
+                f"conv_{i}", n, kernel_size, stride, padding, initializer, "relu"
+            )
+            for i, (n, stride) in enumerate(zip(filters, strides))
         ]
         self.dense = dense_layers(hidden_sizes, "relu", initializer)
 

@@ -1,6 +1,6 @@
 """The layers of a stochastic policy: a trunk and a head."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import keras
@@ -8,10 +8,8 @@ import tensorflow as tf
 
 from tfagents_lite import errors, specs
 from tfagents_lite.networks import distributions, encoders
-from tfagents_lite.networks.cores import Core
 from tfagents_lite.networks.dense import Dense
-
-CoreFactory = Callable[[], Core]
+from tfagents_lite.networks.keras_cell import CoreFactory, make_core
 
 
 class TrunkOutput(NamedTuple):
@@ -30,7 +28,7 @@ class Trunk:
         hidden_sizes: Sequence[int],
     ) -> None:
         self._encoder = network()
-        self._core = core() if core else None
+        self._core = make_core(core)
         self._dense = encoders.dense_layers(hidden_sizes, "relu", "orthogonal")
         self.memory_size = self._core.memory_size if self._core else 0
         self.layers = {"encoder": self._encoder}

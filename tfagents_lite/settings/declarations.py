@@ -100,6 +100,7 @@ AGENTS = {
     "PPOAgent.gamma": Setting(fraction),
     "PQNAgent.gamma": Setting(fraction),
     "hidden_sizes": Setting(need=ACT),
+    "hindsight": Setting(or_none(rules.instance)),
     "initial_log_std": Setting(),
     "initializer": Setting(),
     "initial_temperature": Setting(positive),
@@ -161,6 +162,7 @@ AGENTS = {
 
 OTHERS = {
     "GridCNN.initializer": Setting(),
+    "Hindsight.*": Setting(),
     "ImpalaCNN.initializer": Setting(),
     "ImplicitQuantileValue.kappa": Setting(),
     "ImplicitQuantileValue.num_tau_prime_samples": Setting(),

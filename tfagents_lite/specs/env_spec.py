@@ -18,6 +18,7 @@ from tfagents_lite.specs.nests import Nest, leaves, leaves_by_path, map_nest
 from tfagents_lite.specs.space_json import space_from_json, space_to_json
 
 ACTION_MASK = "action_mask"
+GOAL_KEYS = ("achieved_goal", "desired_goal")
 FILL_BEHAVIORS = ("zeros", "first")
 GRID_LAYOUTS = ("grid", "grid_channels_first")
 IMAGE_LAYOUTS = ("auto", "channels_first", "channels_last", *GRID_LAYOUTS)
@@ -35,6 +36,8 @@ class EnvSpec:
     fill_behavior: str = "zeros"
     protocol: dict[str, Any] | None = None  # On Atari, how the frames are made.
     image_layout: str = "auto"
+    # If it `has_goals`, the `Goals` of the environment that this describes. It is not saved.
+    goals: Any = dataclasses.field(default=None, compare=False, repr=False)
 
     def __post_init__(self) -> None:
         errors.check_integers(1, stack_size=self.stack_size)
@@ -49,6 +52,11 @@ class EnvSpec:
     def has_action_mask(self) -> bool:
         space = self.observation_space
         return isinstance(space, spaces.Dict) and ACTION_MASK in space.spaces
+
+    @property
+    def has_goals(self) -> bool:
+        space = self.observation_space
+        return isinstance(space, spaces.Dict) and space.keys() >= {*GOAL_KEYS}
 
     @property
     def step_bytes(self) -> int:

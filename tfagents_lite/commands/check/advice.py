@@ -47,6 +47,7 @@ def about_run(runner: Runner, agent: Agent, probe: Probe | None) -> Iterator[str
         yield from _observation_scale(probe)
         yield from _endless_episodes(runner, probe)
     if probe and not agent.offline:
+        yield from _constant_reward(agent, probe)
         yield from _reward_scale(probe)
         yield from _support(agent, probe)
     yield from _small_image(agent)
@@ -144,6 +145,21 @@ def _observation_scale(probe: Probe) -> Iterator[str]:
                 f"The {name} is far from unit scale: its largest element is typically "
                 f"{scale:.3g} in size. {_rescaling('normalize_observations')}"
             )
+
+
+def _constant_reward(agent: Agent, probe: Probe) -> Iterator[str]:
+    """A reward that never changes still teaches, if it makes an early end better or worse."""
+    ends_teach = any(probe.rewards) and not all(game.truncated for game in probe.games)
+    is_constant = len(set(probe.rewards)) == 1 and not ends_teach
+    if not is_constant or agent._settings.get("hindsight"):
+        return
+    fix = "Shape the reward, start episodes nearer to it, or give --dataset some that reach it."
+    if probe.spec.has_goals:
+        fix = "The task has goals, so use hindsight: the preset sac_her or dqn_her."
+    yield (
+        f"The reward was {probe.rewards[0]:g} at each of {len(probe.rewards):,} random steps, "
+        f"so the agent may find nothing to learn from. {fix}"
+    )
 
 
 def _reward_scale(probe: Probe) -> Iterator[str]:

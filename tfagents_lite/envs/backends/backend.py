@@ -104,8 +104,9 @@ class SerialBackend:
         except BaseException:
             self.close()
             raise
-        self.observation_space = self.envs[0].observation_space
-        self.action_space = self.envs[0].action_space
+        self.env = self.envs[0]
+        self.observation_space = self.env.observation_space
+        self.action_space = self.env.action_space
         self._reader = results.ObservationReader(self.observation_space)
         self._spaces = [FixedSpaces(env) for env in self.envs]
         self._indices = indices

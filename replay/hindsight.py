@@ -1,0 +1,174 @@
+"""Hindsight replay (arXiv:1707.01495): steps are read as if their goal had been one they reached."""
+
+import dataclasses
+from typing import Any
+
+import gin
+import numpy as np
+
+from tfagents_lite import errors, specs
+from tfagents_lite.replay import gather
+from tfagents_lite.replay.buffer import Batch, ReplayBuffer, StacksAt
+
+ACHIEVED, DESIRED = specs.GOAL_KEYS
+_GOALS = "desired_goals"
+# Rounding can flip a sparse reward at the very edge of a goal, so a few may differ.
+_TOLERATED_MISMATCHES = 2
+
+
+@gin.configurable
+@dataclasses.dataclass(frozen=True)
+class Hindsight:
+    """Which goals the steps of a batch are given.
+
+    Attributes:
+        goals_per_step: Relabelled samples for each that keeps its own goal, on average.
+        strategy: 'future' takes what a random later step of the episode achieved, the step
+            itself included. 'final' takes what its last stored step did.
+    """
+
+    goals_per_step: float = 4
+    strategy: str = "future"
+
+    def __post_init__(self) -> None:
+        errors.check_numbers(0, goals_per_step=self.goals_per_step)
+        errors.check_choice("strategy", self.strategy, ("future", "final"))
+
+
+class HindsightReplay(ReplayBuffer):
+    """Stores steps as they came, and relabels them each time they are read."""
+
+    def __init__(
+        self, spec: specs.EnvSpec, *arguments: Any, hindsight: Hindsight, **options: Any
+    ) -> None:
+        parts = specs.children(spec.observation_space)
+        if not spec.has_goals:
+            raise errors.UserError(
+                f"Hindsight needs a Dict observation with '{ACHIEVED}' and '{DESIRED}', and "
+                f"this one is {spec.observation_space}."
+            )
+        if spec.goals is None:
+            raise errors.UserError(
+                "Hindsight needs --env, to compute the rewards of goals."
+            )
+        forms = [
+            specs.map_nest(
+                lambda x: (x.shape, x.dtype.kind == "f"), specs.zeros(parts[key])
+            )
+            for key in specs.GOAL_KEYS
+        ]
+        if forms[0] != forms[1]:
+            raise errors.UserError(
+                f"Hindsight makes an {ACHIEVED} the {DESIRED}, but {parts[ACHIEVED]} is "
+                f"unlike {parts[DESIRED]}."
+            )
+        spec.goals.check()
+        super().__init__(spec, *arguments, **options)
+        self._goals = spec.goals
+        self._hindsight = hindsight
+
+    def complete(self, batch: Batch) -> Batch:
+        if _GOALS not in batch.extras:
+            return batch
+        extras = dict(batch.extras)
+        goal, next_goal = extras.pop(_GOALS)
+        return batch._replace(
+            observation=batch.observation | {DESIRED: goal},
+            next_observation=batch.next_observation | {DESIRED: next_goal},
+            extras=extras,
+        )
+
+    def choose_goals(self, rows: np.ndarray) -> np.ndarray:
+        """Returns, for each row, how many steps on its new goal was achieved, or 0 for none."""
+        ahead = self._steps_left(rows)
+        if self._hindsight.strategy == "future":
+            ahead = self._rng.integers(1, ahead, endpoint=True)
+        keeps_goal = (
+            self._rng.random(len(rows)) * (1 + self._hindsight.goals_per_step) < 1
+        )
+        return np.where(keeps_goal, 0, ahead)
+
+    def _read(self, rows: np.ndarray, stacks_at: StacksAt) -> Batch:
+        storage = self.storage
+        ahead, included = self._steps_from(rows, self.update_horizon)
+        reward, terminated = storage.reward[ahead], storage.terminated[ahead]
+        distance = self.choose_goals(rows)
+        is_new = distance > 0
+        goal = specs.take(storage.observation[ACHIEVED], self._later(rows, distance))
+        # A return ends where the new goal was achieved: later steps went for another.
+        included[is_new] &= np.arange(ahead.shape[1]) < distance[is_new, None]
+        if (relabelled := included & is_new[:, None]).any():
+            reward[relabelled], terminated[relabelled] = self._outcomes(
+                ahead[relabelled], specs.take(goal, relabelled.nonzero()[0])
+            )
+        included[:, 1:] &= ~np.logical_or.accumulate(terminated, axis=1)[:, :-1]
+        returns = self._summed(reward, terminated, included)
+        batch = self._batch(rows, *returns, stacks_at)
+        goals = tuple(
+            self._goal_stacks(at, is_new, goal)
+            for at in (rows, self._later(rows, returns[-1]))
+        )
+        batch = batch._replace(extras=batch.extras | {_GOALS: goals})
+        is_on_device = isinstance(batch.observation, specs.FrameRows)
+        return batch if is_on_device else self.complete(batch)
+
+    def _outcomes(
+        self, steps: np.ndarray, goal: specs.Nest
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Returns the rewards and the terminations of the steps in these rows, under `goal`.
+
+        A termination that its own goal did not cause, such as a crash, stays, and so does
+        what it cost.
+        """
+        storage, goals = self.storage, self._goals
+        achieved = specs.take(storage.observation[ACHIEVED], self._later(steps, 1))
+        own_goal = specs.take(storage.observation[DESIRED], steps)
+        stays = storage.terminated[steps]
+        if stays.any():
+            stays[stays] = ~goals.terminated(*specs.take((achieved, own_goal), stays))
+        stored, computed = storage.reward[steps], goals.reward(achieved, own_goal)
+        wrong = np.flatnonzero(
+            (abs(stored - computed) > 1e-4 * (1 + abs(stored))) & ~stays
+        )
+        if len(set(steps[wrong])) > _TOLERATED_MISMATCHES:
+            raise errors.UserError(
+                f"A step paid {stored[wrong[0]]:.6g}, but compute_reward gives "
+                f"{computed[wrong[0]]:.6g} for its goals, so hindsight would learn from other "
+                "rewards than the task's. The reward may depend on nothing but the two goals. "
+                "A wrapper that changes it must be a RewardWrapper, or have a compute_reward."
+            )
+        reward = goals.reward(achieved, goal) + stays * (stored - computed)
+        return reward, goals.terminated(achieved, goal) | stays
+
+    def _goal_stacks(
+        self, rows: np.ndarray, is_new: np.ndarray, goal: specs.Nest
+    ) -> specs.Nest:
+        """Returns the desired goals that the actor would have seen at `rows`."""
+        storage, spec = self.storage, self._spec
+        ages, column = storage.age[rows], storage.observation[DESIRED]
+        own = gather.observations(spec, column, ages, rows, storage.num_envs)
+        new = gather.observations(spec, goal, ages, np.arange(len(rows)), stride=0)
+        new = specs.map_nest(lambda x, like: x.astype(like.dtype), new, own)
+        return specs.where(is_new, new, own)
+
+    def _steps_left(self, rows: np.ndarray) -> np.ndarray:
+        """Returns how many stored steps each row's episode has, from that row on."""
+        storage = self.storage
+        newest = storage.newest_keys[rows % storage.num_envs]
+        stored, ages = (
+            (newest - rows) % storage.size // storage.num_envs,
+            storage.age[rows],
+        )
+
+        def reaches(steps: Any) -> np.ndarray:
+            return (steps <= stored) & (
+                storage.age[self._later(rows, steps)] == ages + steps
+            )
+
+        stride = 64
+        while reaches(stride).any():
+            stride *= 2
+        left = np.zeros_like(rows)
+        while stride := stride // 2:  # A binary search.
+            left += stride * reaches(left + stride)
+        return left
