@@ -12,7 +12,8 @@ import gymnasium as gym
 from workloads import Stopwatch
 
 ROLLOUT_LENGTH = 32
-WARM_UP, TIMED = 2, 12  # Rollouts. Early episodes are short, so they log the most rows.
+WARM_UP = 3  # Rollouts. By then, each log has had its first row.
+TIMED = 12  # These early episodes are short, so they log the most rows.
 
 
 def time_ours(copies):

@@ -78,7 +78,12 @@ def main():
         ),
         (
             "gradient in blocks",
-            ("ppo_batched", ["make_env.env = 'CartPole-v1'"], 32, 10),
+            (
+                "ppo_batched",
+                ["make_env.env = 'CartPole-v1'", "PPOAgent.num_minibatches = 4"],
+                32,
+                10,
+            ),
             mock.patch.object(dense, "_product", tf.matmul),
         ),
     ):

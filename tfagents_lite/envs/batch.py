@@ -109,14 +109,16 @@ class EnvBatch:
             self._steps -= count
             self._start_games([log["episode"] + 1 for log in self.backend.logs()])
             raise
-        terminated = outcome.terminated
-        truncated = outcome.truncated & ~terminated
+        terminated, truncated = outcome.terminated, outcome.truncated
         over = terminated | truncated
         self._scores += outcome.reward
         waited, self._waiting = self._waiting, outcome.waiting
         valid = self._valid = self._all.copy() if waited is None else ~waited
         self._lengths += 1 if waited is None else valid
-        self.games = self._finish(over, truncated) if np.count_nonzero(over) else None
+        self.games = None
+        if np.count_nonzero(over):
+            truncated = truncated & ~terminated
+            self.games = self._finish(over, truncated)
         if self._terminal_on_life_loss:
             terminated = terminated | ((outcome.lives < self._lives) & ~over & valid)
             over = terminated | truncated
