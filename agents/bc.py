@@ -79,13 +79,13 @@ class BCAgent(ComposedAgent):
     carries each stream's memory from one update to the next, so nothing is padded.
 
     Args:
-        dataset: A Minari id or folder, an .npz file, or a dict of arrays: 'observations',
-            'actions' and, optionally, 'episode_starts'.
+        dataset: The steps to clone: see docs/datasets.md. They need no rewards.
         network: With `core`, `hidden_sizes` and `initial_log_std`, as in `PPOAgent`.
         batch_size: Steps for each update.
         sequence_length: Steps that a recurrent clone's gradients flow back through.
         validation_fraction: Of the episodes. Their loss chooses the best weights.
-        normalize_observations: By the statistics of the training episodes.
+        normalize_observations: By the statistics of the training episodes. By default
+            it is on for a table, and wherever the spaces are inferred from the data.
     """
 
     offline = True
@@ -103,7 +103,7 @@ class BCAgent(ComposedAgent):
         batch_size: int = 256,
         sequence_length: int = 32,
         validation_fraction: float = 0.1,
-        normalize_observations: bool = False,
+        normalize_observations: bool | None = None,
         deterministic_eval: bool = True,
         optimizer: OptimizerFactory = FusedAdam,
         learning_rate: schedules.Schedule = 1e-3,
@@ -111,10 +111,12 @@ class BCAgent(ComposedAgent):
         jit_compile: bool | None = None,
         jit_compile_actor: bool = True,
     ) -> None:
+        task = dataclasses.replace(
+            task, spec=datasets.with_spaces_of(dataset, task.spec, cloning=True)
+        )
+        if normalize_observations is None:
+            normalize_observations = bool(task.spec.labels)
         settings = Settings("BCAgent", locals())
-        if task.spec.action_space is specs.UNKNOWN:
-            spec = datasets.with_spaces_of(dataset, task.spec)
-            settings.task = dataclasses.replace(task, spec=spec)
         super().__init__(settings, PolicyNetworks, BCLearner)
         self.experience = DemonstrationExperience(self.networks, self.host_rng)
         self._score = self.compile(self.learner.score)

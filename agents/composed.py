@@ -86,10 +86,8 @@ class ComposedAgent(Agent):
     def _with_spaces(self, settings: Settings) -> specs.Task:
         """Returns the task. With no environment, its spaces are those of the dataset."""
         task = settings.task
-        if task.spec.action_space is not specs.UNKNOWN:
-            return task
-        if self.offline:
-            spec = datasets.with_spaces_of(settings.dataset, task.spec)
+        if self.offline or task.spec.action_space is not specs.UNKNOWN:
+            spec = datasets.with_spaces_of(settings.get("dataset"), task.spec)
             return dataclasses.replace(task, spec=spec)
         if settings.get("dataset") is None:
             raise NoEnvironmentError()

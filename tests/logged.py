@@ -6,6 +6,10 @@ from typing import NamedTuple
 import numpy as np
 from hypothesis import strategies as st
 
+from tfagents_lite import specs
+
+NO_SPACES = specs.EnvSpec(specs.UNKNOWN, specs.UNKNOWN)
+
 
 class Logged(NamedTuple):
     observation: float

@@ -11,6 +11,7 @@ from gin import enter_interactive_mode
 
 __all__ = [
     "Callback",
+    "Columns",
     "UserError",
     "check",
     "estimate",
@@ -24,6 +25,7 @@ __all__ = [
 
 _HOMES = {
     "Callback": "experiment.callbacks",
+    "Columns": "datasets",
     "UserError": "errors",
     "check": "commands.check",
     "estimate": "commands.estimate",

@@ -15,6 +15,7 @@ from tfagents_lite.agents.experience.protocol import (
     Draw,
     Drawer,
     Experience,
+    another_dataset,
     check_batch_fits,
 )
 from tfagents_lite.datasets.dataset import checksum
@@ -142,10 +143,7 @@ class DemonstrationExperience(Experience):
         if stored != self._fingerprint and stored != self._checksum(
             self.data, every_row
         ):
-            raise errors.UserError(
-                "BCAgent.dataset does not hold the data that this run started with. Choose a "
-                "new --base_dir; Runner.warm_start can carry the weights over."
-            )
+            raise another_dataset(self._settings.owner)
         self._cursors = state["cursors"]
 
     def _read(self, steps: np.ndarray) -> DemonstrationBatch:

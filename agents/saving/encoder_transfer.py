@@ -52,7 +52,10 @@ def inputs_of(spec: specs.EnvSpec) -> specs.EnvSpec:
         del parts[specs.ACTION_MASK]
         observations = gym.spaces.Dict(list(parts.items()))
     return dataclasses.replace(
-        spec, observation_space=observations, action_space=specs.UNKNOWN
+        spec,
+        observation_space=observations,
+        action_space=specs.UNKNOWN,
+        labels=specs.Labels(spec.labels.observation_columns),
     )
 
 

@@ -69,7 +69,7 @@ assert "tensorflow" not in sys.modules
         ("train --base_dir=D", "holds no run to resume"),
         ("train --base_dir=D --gin_bindings=Runner.seed=1", "No agent is set"),
         ("train --base_dir=D --gin_files=dqn_cartpol", "Did you mean 'dqn_cartpole'"),
-        ("train --base_dir=D --gin_files=bc --env=CartPole-v1", "Bind BCAgent.dataset"),
+        ("train --base_dir=D --gin_files=bc --env=CartPole-v1", "Give --dataset"),
         (
             "train --base_dir=D --gin_files=dqn_atari --env=CartPole-v1",
             "needs one image",

@@ -42,7 +42,10 @@ _FLAGS: dict[str, tuple[Callable[..., Any], str]] = {
         flags.DEFINE_string,
         "A .gif or .mp4 file to write, instead of a window.",
     ),
-    "dataset": (flags.DEFINE_string, "A new Minari dataset's id, or a folder for it."),
+    "dataset": (
+        flags.DEFINE_string,
+        "Logs to learn from: a table, an .npz file, a run or a Minari dataset. For record, the new one's id or folder.",
+    ),
     "out": (
         flags.DEFINE_string,
         "For export, a new folder; for report, an .html file (report.html).",
@@ -92,7 +95,7 @@ class _Command(NamedTuple):
 
 
 _READS = "checkpoint gin_bindings"
-_CONFIGURES = "gin_files gin_bindings env steps seed"
+_CONFIGURES = "gin_files gin_bindings env dataset steps seed"
 _COMMANDS = {
     "check": _Command(
         "Try a run without writing anything, and say how long it will take.",
@@ -131,12 +134,12 @@ _COMMANDS = {
     "sweep": _Command(
         "Train over environments, seeds and settings, on Ray.",
         "base_dir",
-        "gin_files gin_bindings envs seeds vary steps ray_address cpus_per_run gpus_per_run dry_run",
+        "gin_files gin_bindings envs dataset seeds vary steps ray_address cpus_per_run gpus_per_run dry_run",
     ),
     "tune": _Command(
         "Search for better settings, test them on fresh seeds, and write best.gin.",
         "base_dir search",
-        "gin_files gin_bindings env steps trials leaders fresh_seeds ray_address "
+        "gin_files gin_bindings env dataset steps trials leaders fresh_seeds ray_address "
         "cpus_per_run gpus_per_run",
     ),
     "report": _Command(

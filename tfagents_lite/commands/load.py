@@ -16,7 +16,14 @@ from tfagents_lite.config import parsing
 
 
 class Policy:
-    """Acts in one environment or in a batch, and keeps their frame stacks and memory."""
+    """Acts in one environment or in a batch, and keeps their frame stacks and memory.
+
+    Attributes:
+        observation_columns: The table's names, if it was trained on one. Like
+            `action_columns`, it is otherwise empty.
+        action_choices: For each action column, the words or sparse numbers that it gives,
+            in the order of `q_values` and `probabilities`. It is empty if there are none.
+    """
 
     def __init__(
         self,
@@ -28,6 +35,10 @@ class Policy:
     ) -> None:
         self.observation_space = agent.spec.observation_space
         self.action_space = agent.spec.action_space
+        self.observation_columns = list(agent.spec.labels.observation_columns)
+        self.action_columns = list(agent.spec.labels.action_columns)
+        self.action_choices = list(map(list, agent.spec.labels.choices))
+        self._labelled = agent.spec.labelled
         self._batched = batch_size is not None
         self._reads_reward = agent.memory_feedback is not None
         self._inputs = PolicyInputs(agent.spec, batch_size, wrapped)
@@ -58,6 +69,7 @@ class Policy:
         """Returns the action for an observation, both as the environment has them.
 
         Args:
+            observation: A policy with `observation_columns` also takes a mapping by those.
             reward: What came with the observation. Only a policy that reads it needs it,
                 and not at an episode's start.
         """
@@ -77,7 +89,7 @@ class Policy:
             self._actor.reward = self._inputs.reward(method, reward, self._first)
         decision = self._actor.decide(frame, self._first)
         self._first = np.zeros_like(self._first)
-        return decision
+        return decision._replace(action=self._labelled(decision.action))
 
     def _for_caller(self, batch: specs.Nest) -> Any:
         """Returns copies: the actor keeps the last action."""

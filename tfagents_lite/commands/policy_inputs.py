@@ -1,5 +1,6 @@
 """Reads what a loaded policy is given, and checks it as training checks an environment."""
 
+import reprlib
 from typing import Any
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from tfagents_lite import errors, specs
 from tfagents_lite.envs import results
 from tfagents_lite.envs.masks import ActionMask
+from tfagents_lite.specs import labels
 
 
 class PolicyInputs:
@@ -19,6 +21,7 @@ class PolicyInputs:
     def __init__(
         self, spec: specs.EnvSpec, batch_size: int | None, wrapped: bool
     ) -> None:
+        self._spec = spec
         self._wrapped = wrapped
         self._batch_size = batch_size
         self._mask = ActionMask(spec) if spec.has_action_mask else None
@@ -26,6 +29,8 @@ class PolicyInputs:
 
     def observation(self, method: str, given: Any, first: np.ndarray) -> specs.Nest:
         size = self._batch_size
+        if self._is_by_column(given):
+            given = self._from_columns(method, given)
         try:
             if size:
                 frame = self._reader.read_batch(given, size)
@@ -61,6 +66,37 @@ class PolicyInputs:
         except results.BadResult as error:
             raise errors.UserError(self._message(method, error)) from None
         return rewards
+
+    def _is_by_column(self, given: Any) -> bool:
+        """A pandas row is such a mapping too. A Dict observation stays one."""
+        if not (self._spec.labels.observation_columns and hasattr(given, "keys")):
+            return False
+        keys = specs.children(self._spec.observation_space).keys()
+        return not (keys and keys == set(given.keys()))
+
+    def _from_columns(self, method: str, given: Any) -> Any:
+        space, size = self._spec.observation_space, self._batch_size
+        names = self._spec.labels.observation_columns
+        keys = {labels.fold(key): key for key in given.keys()}
+        frame = specs.zeros(space, size or 1)
+        for name, column in zip(names, specs.element_columns(frame)):
+            key = name if name in given.keys() else keys.get(labels.fold(name))
+            if key is None:
+                raise errors.UserError(
+                    f"{method} was given no '{name}'. The policy reads {list(names)}."
+                )
+            values = np.asarray(given[key])
+            fits = values.dtype.kind in "biuf" and values.size == len(column)
+            if fits:
+                with np.errstate(all="ignore"):
+                    column[:] = values.reshape(-1)
+                fits = column.dtype.kind == "f" or (column == values.reshape(-1)).all()
+            if not fits:
+                raise errors.UserError(
+                    f"{method} was given {reprlib.repr(given[key])} for '{name}', and needs "
+                    f"{len(column)} number(s) of {column.dtype}."
+                )
+        return frame if size else specs.unbatch(frame)[0]
 
     def _message(self, method: str, error: results.BadResult) -> str:
         has_row = self._batch_size and error.row is not None

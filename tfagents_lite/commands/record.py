@@ -48,7 +48,11 @@ def record(
                     target, scratch, envs.spec, _plain_spec(envs), name
                 )
             for step, finished in evaluation.play(actor, envs, episodes, seed):
-                rows = (step.observation, step.action, envs.outcome.reward)
+                rows = (
+                    step.observation,
+                    envs.translate(step.action),
+                    envs.outcome.reward,
+                )
                 for i, row in enumerate(specs.unbatch(rows)):
                     if step.valid[i]:
                         trajectories[i].append(row)

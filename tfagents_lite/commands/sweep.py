@@ -34,6 +34,7 @@ def sweep(
     cpus_per_run: int = 1,
     gpus_per_run: float | None = None,
     dry_run: bool = False,
+    dataset: str | None = None,
 ) -> None:
     """Trains every combination that has not finished. See docs/sweeps.md."""
     show_messages()
@@ -46,6 +47,7 @@ def sweep(
         raise errors.UserError(
             f"{root} is a file, a run or a tune. A sweep needs its own folder."
         )
+    grid.check_dataset_is_fixed(dataset, "--vary", vary)
     numbers = grid.parse_seeds(seeds)
     jobs: list[Job] = []
     failures: dict[str, str] = {}
@@ -53,13 +55,15 @@ def sweep(
         bindings = [*gin_bindings, *cell.bindings]
         flags = [f"--gin_files={file}" for file in gin_files]
         flags += [f"--gin_bindings={binding}" for binding in bindings]
-        flags += [
-            f"--{k}={v}" for k, v in {"env": cell.env, "steps": steps}.items() if v
-        ]
+        shared = {"env": cell.env, "dataset": dataset, "steps": steps}
+        flags += [f"--{name}={value}" for name, value in shared.items() if value]
+        shorthands = {
+            "make_env.env": cell.env,
+            "dataset": dataset,
+            "Runner.steps": steps,
+        }
         with parsing.isolated():
-            given = parsing.parse(
-                gin_files, bindings, {"make_env.env": cell.env, "Runner.steps": steps}
-            )
+            given = parsing.parse(gin_files, bindings, shorthands)
             fingerprint = hashlib.sha256(gin.config_str().encode()).hexdigest()
             known = bound_secrets()
             names = [str(cell.folder(known) / f"seed-{seed}") for seed in numbers]

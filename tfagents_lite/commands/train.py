@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 
 import gymnasium as gym
 
-from tfagents_lite import errors
+from tfagents_lite import datasets, errors
 from tfagents_lite.commands.log import show_messages
 from tfagents_lite.commands.warm_start import warm_start
 from tfagents_lite.config import operative, parsing
@@ -26,6 +26,7 @@ def train(
     gin_bindings: parsing.Bindings = (),
     *,
     env: str | Callable[..., gym.Env] | None = None,
+    dataset: datasets.Source | None = None,
     steps: int | None = None,
     seed: int | None = None,
     callbacks: Sequence[Callback] | None = None,
@@ -36,6 +37,7 @@ def train(
         gin_files: Paths or preset names. Without any, a run resumes from its saved config.
         gin_bindings: Lines of gin, or a dict from binding names to Python values.
         env: Shorthand for the binding `make_env.env`.
+        dataset: Shorthand for that argument of the agent.
         steps: Shorthand for `Runner.steps`; likewise `seed`.
         callbacks: They run after those in `Runner.callbacks`.
     """
@@ -43,6 +45,7 @@ def train(
     folder = RunFolder(base_dir)
     shorthands = {
         "make_env.env": env,
+        "dataset": dataset,
         "Runner.steps": steps,
         "Runner.seed": seed,
     }

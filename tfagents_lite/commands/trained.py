@@ -63,6 +63,7 @@ class Trained:
         )
         self.check_bindings()
         evaluation.check_fits(self.agent, envs.spec)
+        envs.translate = self.agent.spec.translation_to(envs.spec)
         return envs, self.agent.make_actor(envs.num_envs, self.agent.evaluation_mode)
 
 

@@ -18,6 +18,7 @@ from tfagents_lite.reports import configs, measures
 from tfagents_lite.settings import redaction
 from tfagents_lite.sweeps import (
     cluster,
+    grid,
     optimizer,
     secrets,
     space,
@@ -42,6 +43,7 @@ def tune(
     ray_address: str | None = None,
     cpus_per_run: int = 1,
     gpus_per_run: float | None = None,
+    dataset: str | None = None,
 ) -> str:
     """Searches, writes best.gin, and returns the fresh seeds' table. See docs/tuning.md."""
     show_messages()
@@ -49,6 +51,7 @@ def tune(
     errors.check_integers(1, trials=trials, leaders=leaders, fresh_seeds=fresh_seeds)
     sweep.check_resources(cpus_per_run, gpus_per_run)
     searched = space.parse(search)
+    grid.check_dataset_is_fixed(dataset, "--search", searched)
     root = Path(base_dir).expanduser().absolute()
     study.check_folder(root)
     optimizer.import_optuna()
@@ -60,7 +63,11 @@ def tune(
     def configure(values: space.Values) -> Iterator[set[parsing.Key]]:
         with parsing.isolated():
             bindings = [*gin_bindings, *space.bindings(values), *pins]
-            shorthands = {"make_env.env": env, "Runner.steps": steps}
+            shorthands = {
+                "make_env.env": env,
+                "dataset": dataset,
+                "Runner.steps": steps,
+            }
             yield parsing.parse(gin_files, bindings, shorthands)
 
     probes = _probes(searched)

@@ -314,6 +314,8 @@ def changes(saved: dict[str, str], agent: agents.Agent) -> list[str]:
         # A setting that a later release adds is no change, and a part that comes or goes
         # shows in the binding that names it.
         is_new = name not in saved and name not in bound
+        if owner in makers and current.get(name) == "None":  # The agent may fill it in.
+            is_same |= saved.get(name) == repr(agent._settings.get(argument))
         if is_same or is_new or not all(owner in o for o in owners):
             continue
         if owner.rpartition("/")[2] in makers:

@@ -13,6 +13,7 @@ from gin import config_parser
 
 from tfagents_lite import errors
 from tfagents_lite.config import (
+    dataset_binding,
     externals,
     files,
     import_guard,
@@ -86,7 +87,12 @@ def parse(
     shorthands: Mapping[str, Any],
     purpose: Purpose = Purpose.PREPARE,
 ) -> set[Key]:
-    """Parses in that order, so that later ones win. Returns the keys of `bindings`."""
+    """Parses in that order, so that later ones win. Returns the keys of `bindings`.
+
+    Args:
+        shorthands: Values by the name of their binding, or None. 'dataset' stands for that
+            argument of whichever agent `Runner.agent` names.
+    """
     config = gin.config._CONFIG
     texts = [] if isinstance(bindings, Mapping) else as_list(bindings)
     lines = [line.strip() for text in texts for line in text.splitlines()]
@@ -106,10 +112,16 @@ def parse(
     given = {(*owner, name) for owner, bound in config.items() for name in bound}
     for owner, bound in from_files.items():
         config[owner] = bound | config.get(owner, {})
-    bind({name: value for name, value in shorthands.items() if value is not None})
+    shorthands = {name: x for name, x in shorthands.items() if x is not None}
+    dataset = shorthands.pop("dataset", None)
+    bind(shorthands)
     if purpose is not Purpose.ACT:  # Which may never use the binding.
         saved.check_none_refused()
     _check_macros()
+    if dataset is not None:
+        name = dataset_binding.name_for(config.get(RUNNER, {}).get("agent"))
+        bind({name: dataset})
+        given.add(("", *name.rsplit(".", 1)))
     limits.check_expansion()
     for scope, selector, argument in sorted(given):
         old = from_files.get((scope, selector), {}).get(argument)

@@ -8,7 +8,7 @@ import numpy as np
 from gymnasium import spaces
 
 from tfagents_lite import errors, specs
-from tfagents_lite.datasets import checks, field_names
+from tfagents_lite.datasets import checks, field_names, inference
 from tfagents_lite.datasets.dataset import Dataset, RowPlan, rows_since
 from tfagents_lite.datasets.npz import NpzFields
 from tfagents_lite.envs.masks import ActionMask
@@ -16,14 +16,22 @@ from tfagents_lite.envs.masks import ActionMask
 _log = logging.getLogger(__name__)
 
 
-def read(source: Mapping[str, Any], spec: specs.EnvSpec, cloning: bool) -> Dataset:
+def read(
+    source: Mapping[str, Any], spec: specs.EnvSpec, cloning: bool, declared: Any
+) -> Dataset:
+    """Reads the arrays into the spaces of `spec`, or infers them if it has none.
+
+    Args:
+        declared: The value of `Columns.action_space`.
+    """
     names = field_names.find([str(name) for name in source], cloning)
     if isinstance(source, NpzFields):
         size = sum(map(source.size, names.values()))
         errors.check_memory("The dataset", size, "Use fewer episodes.")
-    fields = _Fields(
-        {field: source[name] for field, name in names.items()}, names, spec
-    )
+    raw = {field: source[name] for field, name in names.items()}
+    if spec.action_space is specs.UNKNOWN:
+        spec = _infer(spec, raw, names, declared)
+    fields = _Fields(raw, names, spec)
     first, terminated, has_last = _episodes(fields)
     last = np.roll(first, -1)
     plan = RowPlan(last if has_last or fields.following is not None else terminated)
@@ -49,6 +57,27 @@ def read(source: Mapping[str, Any], spec: specs.EnvSpec, cloning: bool) -> Datas
     )
 
 
+def _infer(
+    spec: specs.EnvSpec, raw: dict[str, Any], names: dict[str, str], declared: Any
+) -> specs.EnvSpec:
+    def ends(*arrays: np.ndarray) -> np.ndarray:
+        return np.array([end for x in arrays for end in (x.min(0), x.max(0))])
+
+    seen = [
+        checks.as_arrays(names[field], raw[field])
+        for field in ("observations", "next_observations")
+        if field in raw
+    ]
+    try:
+        extremes = specs.map_nest(ends, *seen)
+    except ValueError:
+        raise errors.UserError(
+            "The dataset's observations and next observations have different shapes."
+        ) from None
+    actions = checks.as_arrays(names["actions"], raw["actions"], may_be_words=True)
+    return inference.of_arrays(spec, extremes, actions, declared)
+
+
 class _Fields:
     """The arrays, each checked, in the shapes and dtypes of the spaces.
 
@@ -61,7 +90,7 @@ class _Fields:
     ) -> None:
         self.raw = raw
         self.names = names
-        self.action = self._take("actions", spec.action_space)
+        self.action = checks.actions(names["actions"], spec, raw.pop("actions"))
         self.steps = checks.length(names["actions"], self.action)
         if not self.steps:
             raise errors.UserError("The dataset is empty: its actions have 0 rows.")
@@ -90,7 +119,7 @@ class _Fields:
 
     def _take(self, field: str, space: spaces.Space) -> specs.Nest:
         data = self.raw.pop(field)  # So that a copy in another dtype does not stay.
-        return checks.conform(self.names[field], space, data, field == "actions")
+        return checks.conform(self.names[field], space, data, False)
 
 
 def _episodes(fields: _Fields) -> tuple[np.ndarray, np.ndarray, bool]:

@@ -8,6 +8,8 @@ import numpy as np
 from tfagents_lite import errors, specs
 from tfagents_lite.replay import gather
 
+ROW_BYTES = 11  # The reward, the age and three flags.
+
 
 class Dataset:
     """Episodes end to end, in the row layout of replay's `Storage` with one environment.
@@ -40,8 +42,7 @@ class Dataset:
         age: np.ndarray | None = None,
     ) -> None:
         """Takes arrays [R, ...] as they are. `first` marks the rows that are `starts`."""
-        if not has_action.any():
-            raise errors.UserError("The dataset is empty: it holds no action.")
+        check_not_empty(has_action)
         self.spec = spec
         self.observation = specs.map_nest(np.ascontiguousarray, observation)
         self.action = specs.map_nest(np.ascontiguousarray, action)
@@ -55,6 +56,10 @@ class Dataset:
     def __len__(self) -> int:
         return len(self.age)
 
+    @property
+    def nbytes(self) -> int:
+        return len(self) * (self.spec.step_bytes + ROW_BYTES)
+
     def stacks(self, rows: np.ndarray) -> specs.Nest:
         """Returns the observations that an actor would have seen at `rows` [B]."""
         return gather.observations(self.spec, self.observation, self.age[rows], rows)
@@ -63,6 +68,11 @@ class Dataset:
         """Returns a checksum of all the data, by which a resume knows it again."""
         steps = (self.reward, self.terminated, self.age, self.has_action, self.is_step)
         return checksum(specs.leaves((self.observation, self.action, *steps)))
+
+
+def check_not_empty(has_action: np.ndarray) -> None:
+    if not has_action.any():
+        raise errors.UserError("The dataset is empty: it holds no action.")
 
 
 def checksum(arrays: Iterable[np.ndarray]) -> int:

@@ -43,7 +43,7 @@ def open_dataset(source: str) -> Any:
         root = _folder_of("")
         local = [str(path.parent.relative_to(root)) for path in root.rglob("data")]
         raise errors.UserError(
-            f"'{source}' is neither a Minari dataset on this machine nor an .npz file."
+            f"'{source}' is neither a file, a run's folder nor a Minari dataset on this machine."
             f"{errors.suggestion(source, local)} A relative path starts at the working "
             "directory, also on a resume. `minari download` fetches published datasets."
         )
@@ -117,12 +117,8 @@ def _episodes(source: str, dataset: Any, spec: specs.EnvSpec) -> Iterator[specs.
                 f"environment's are {spec.observation_space}. Bind MinariObservations.keys "
                 "to the one key that holds those."
             )
-        frames = checks.conform(
-            f"{where} observations", spec.observation_space, frames, is_action=False
-        )
-        actions = checks.conform(
-            f"{where} actions", spec.action_space, episode.actions, is_action=True
-        )
+        frames = checks.observations(f"{where} observations", spec, frames)
+        actions = checks.actions(f"{where} actions", spec, episode.actions)
         count = checks.length("actions", actions)
         shown = checks.length("observations", frames)
         if shown != count + 1:
@@ -136,7 +132,7 @@ def _episodes(source: str, dataset: Any, spec: specs.EnvSpec) -> Iterator[specs.
             mask = ActionMask(spec)
             checks.check_legal(mask, mask.legal(frames)[:count], actions, f"{where} ")
         rewards = checks.conform(
-            f"{where} rewards", checks.REWARD, episode.rewards, is_action=False
+            f"{where} rewards", checks.REWARD, episode.rewards, False
         )
         if len(rewards) != count:
             raise errors.UserError(

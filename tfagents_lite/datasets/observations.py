@@ -22,7 +22,7 @@ _ATARI_SCREEN_ROWS = ((160,), (160, 3))
 @gin.configurable
 @dataclasses.dataclass(frozen=True)
 class MinariObservations:
-    """Which parts of a Minari dataset's Dict observations are cloned from.
+    """Which parts of a Minari dataset's Dict observations are learnt from.
 
     Attributes:
         keys: A list keeps those keys, as a Dict. One key, not in a list, makes its value the
@@ -78,7 +78,7 @@ def _numeric_part(space: spaces.Space) -> spaces.Space:
         return space
     if left_out := sorted(parts.keys() - kept.keys()):
         _log.warning(
-            "The clone will not see %s: a network reads only numbers.",
+            "The agent will not see %s: a network reads only numbers.",
             ", ".join(map(repr, left_out)),
         )
     return spaces.Dict(list(kept.items()))

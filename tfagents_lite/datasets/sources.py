@@ -1,57 +1,207 @@
 """Tells what kind of data a source is, and reads it."""
 
 import dataclasses
+import logging
 import os
+import zipfile
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from tfagents_lite import errors, specs
-from tfagents_lite.datasets import arrays, minari_io
+from tfagents_lite.datasets import (
+    arrays,
+    checks,
+    inference,
+    last_read,
+    minari_io,
+    replays,
+)
+from tfagents_lite.datasets.columns import Columns, Table
 from tfagents_lite.datasets.dataset import Dataset
 from tfagents_lite.datasets.npz import NpzFields
 from tfagents_lite.datasets.observations import MinariObservations
+from tfagents_lite.specs import labels, translation
 
-Source = str | os.PathLike[str] | Mapping[str, Any]
+_log = logging.getLogger(__name__)
+
+Source = str | os.PathLike[str] | Mapping[str, Any] | Table | Any
+"""A path or a Minari id, a dict of arrays, what `Columns.read` returns, or a DataFrame."""
+
+_SPREADSHEETS = (".xlsx", ".xlsm", ".xls", ".ods")
+_FILES = (".npz", ".csv", ".tsv", ".txt", ".gz", ".parquet", *_SPREADSHEETS)
 
 
-def read(source: Source | None, spec: specs.EnvSpec, cloning: bool = False) -> Dataset:
+def read(source: Source, spec: specs.EnvSpec, cloning: bool = False) -> Dataset:
     """Returns the source's episodes in the spaces of `spec`, or says what is wrong.
 
     Args:
         cloning: Only observations, actions and where episodes begin are needed, so other
             arrays need not be read, nor be right.
     """
-    if isinstance(source, Mapping):
-        return arrays.read(source, spec, cloning)
-    if _is_npz(source):
-        path = Path(str(source)).expanduser()
-        if not path.is_file():
-            raise errors.UserError(f"The dataset {path} does not exist.")
-        return arrays.read(NpzFields(path), spec, cloning)
-    return minari_io.read(str(source), spec)
+    if spec.action_space is specs.UNKNOWN:
+        spec = with_spaces_of(source, spec, cloning)
+    opened = _open(source)
+    identity = _identity(opened, cloning)
+    data = last_read.take(identity, spec)
+    if data is None:
+        data = _read(opened, spec, cloning)
+        checks.warn_of_actions_outside(data)
+        last_read.note(identity, data)
+    return data
 
 
-def with_spaces_of(source: Source | None, spec: specs.EnvSpec) -> specs.EnvSpec:
-    """Returns `spec` with the spaces that the dataset declares."""
-    if isinstance(source, Mapping) or _is_npz(source):
-        raise errors.UserError(
-            "Arrays do not say what their spaces are: give --env too."
+def with_spaces_of(
+    source: Source, spec: specs.EnvSpec, cloning: bool = False
+) -> specs.EnvSpec:
+    """Returns `spec` with the dataset's spaces if it has none, and with a table's labels.
+
+    Given a spec that has spaces, it reads no data, and the source need not exist.
+    """
+    if spec.action_space is not specs.UNKNOWN:
+        is_new = not spec.labels.observation_columns and _is_table(source)
+        return _labelled(_as_table(source).columns, spec) if is_new else spec
+    opened = _open(source)
+    if isinstance(opened, str):
+        dataset = minari_io.open_dataset(opened)
+        observations = MinariObservations().space(dataset.observation_space)
+        spec = dataclasses.replace(
+            spec, observation_space=observations, action_space=dataset.action_space
         )
-    dataset = minari_io.open_dataset(str(source))
-    return dataclasses.replace(
-        spec,
-        observation_space=MinariObservations().space(dataset.observation_space),
-        action_space=dataset.action_space,
+    elif isinstance(opened, Path) and opened.is_dir():
+        spec = replays.with_spaces_of(opened, spec)
+    else:
+        identity = _identity(opened, cloning)
+        data = _read(opened, spec, cloning)
+        spec = data.spec
+        last_read.note(identity, data, until_taken=True)
+    _log_spaces(spec)
+    return spec
+
+
+def _read(opened: Any, spec: specs.EnvSpec, cloning: bool) -> Dataset:
+    if isinstance(opened, Table):
+        return _read_table(opened, spec)
+    if isinstance(opened, str):
+        return minari_io.read(opened, spec)
+    if isinstance(opened, Path) and opened.is_dir():
+        return replays.read(opened, spec)
+    fields = NpzFields(opened) if isinstance(opened, Path) else opened
+    return arrays.read(fields, spec, cloning, _declared_actions(spec))
+
+
+def _read_table(table: Table, spec: specs.EnvSpec) -> Dataset:
+    reading = errors.import_extra("tfagents_lite.datasets.tables.reading", "tables")
+    own = _labelled(table.columns, spec)
+    data = reading.read(table.data, table.columns.following(own.labels), own)
+    if spec.action_space is not specs.UNKNOWN:
+        # The caller may want an environment's actions, where the table has its own.
+        if (translate := own.translation_to(spec)) is not translation.unchanged:
+            data.action = translate(checks.actions_in_every_row(data))
+        data.spec = spec
+    return data
+
+
+def _labelled(columns: Columns, spec: specs.EnvSpec) -> specs.EnvSpec:
+    """Adds the columns' names, and their action space unless `spec` has a dataset's."""
+    columns = columns.following(spec.labels)
+    named = dataclasses.replace(
+        spec.labels,
+        observation_columns=tuple(columns.observation),
+        action_columns=tuple(columns.action),
     )
+    is_open = (
+        not spec.labels.action_columns and named.actions_from == labels.ENVIRONMENT
+    )
+    spec = dataclasses.replace(spec, labels=named)
+    if columns.action_space is None or not is_open:
+        return spec
+    kinds = inference.declared_kinds(columns.action_space, len(columns.action))
+    own = inference.with_actions(spec, kinds, labels.DECLARED)
+    if spec.action_space is not specs.UNKNOWN:
+        if misfit := own.misfit(spec):
+            raise errors.UserError(f"Columns.action_space does not fit: {misfit}")
+    return own
 
 
-def _is_npz(source: Any) -> bool:
+def _declared_actions(spec: specs.EnvSpec) -> Any:
+    """For arrays, `Columns.action_space` counts only where no environment gives one."""
+    is_unknown = spec.action_space is specs.UNKNOWN
+    if is_unknown or spec.labels.actions_from == labels.DECLARED:
+        return Columns().action_space
+    return None
+
+
+def _open(source: Source) -> Any:
+    """Returns a `Table`, a dict of arrays, an .npz file's or a run's `Path`, or Minari's name."""
+    if _is_table(source):
+        table = _as_table(source)
+        if isinstance(table.data, Path):
+            _check_file(table.data)
+        return table
+    if isinstance(source, Mapping):
+        return source
     if not isinstance(source, str | os.PathLike):
-        raise errors.UserError(
-            "Bind BCAgent.dataset to a Minari dataset's id or folder, an .npz file, or a dict "
-            f"of 'observations' and 'actions'. It is {type(source).__name__}."
+        found = (
+            "None is given" if source is None else f"It is a {type(source).__name__}"
         )
-    return (
-        str(source).lower().endswith(".npz") or Path(str(source)).expanduser().is_file()
+        raise errors.UserError(
+            "Give --dataset: a CSV, Parquet or .npz file, a run's folder, a Minari dataset, "
+            f"or from Python a DataFrame or a dict of arrays. {found}."
+        )
+    path = Path(source).expanduser()
+    if path.is_file() or (path.suffix.lower() in _FILES and not path.is_dir()):
+        _check_file(path)
+        return path
+    return path if replays.is_one(path) else os.fspath(source)
+
+
+def _is_table(source: Source) -> bool:
+    if isinstance(source, str | os.PathLike):
+        path = Path(source).expanduser()
+        is_npz = path.suffix.lower() == ".npz" or (
+            path.suffix.lower() not in _FILES and zipfile.is_zipfile(path)
+        )
+        return path.is_file() and not is_npz
+    is_frame = hasattr(source, "__arrow_c_stream__") or hasattr(source, "iloc")
+    return is_frame or isinstance(source, Table)
+
+
+def _as_table(source: Source) -> Table:
+    table = source if isinstance(source, Table) else Table(Columns(), source)
+    if isinstance(table.data, str | os.PathLike):
+        return Table(table.columns, Path(table.data).expanduser())
+    return table
+
+
+def _check_file(path: Path) -> None:
+    if not path.is_file():
+        raise errors.UserError(
+            f"The dataset {path} does not exist. A relative path starts at the working "
+            "directory, also on a resume."
+        )
+    if path.suffix.lower() in _SPREADSHEETS:
+        raise errors.UserError(f"{path} is a spreadsheet. Save it as CSV UTF-8.")
+
+
+def _identity(opened: Any, cloning: bool) -> Any:
+    """Returns what must be the same for a file to be read the same. Other sources have None."""
+    path, options = opened, repr(cloning)
+    if isinstance(opened, Table):
+        path, options = opened.data, repr(opened.columns)
+    if not (isinstance(path, Path) and path.is_file()):
+        return None
+    stat = path.stat()
+    return path.resolve(), stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns, options
+
+
+def _log_spaces(spec: specs.EnvSpec) -> None:
+    known = spec.labels
+    observations = known.describe_observations(spec.observation_space)
+    _log.info("The observations, from the data, are %s.", observations)
+    _log.info(
+        "The actions, from %s, are %s.%s",
+        known.actions_from if known.actions_from == labels.DECLARED else labels.DATA,
+        known.describe_actions(spec.action_space),
+        " Columns.action_space can give others." * (known.actions_from == labels.DATA),
     )

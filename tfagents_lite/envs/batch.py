@@ -11,6 +11,7 @@ from tfagents_lite.envs import infos
 from tfagents_lite.envs.backends.backend import Backend, EpisodesLost, Seeds, fresh_log
 from tfagents_lite.envs.masks import ActionMask
 from tfagents_lite.envs.results import BadResult
+from tfagents_lite.specs import translation
 
 _log = logging.getLogger(__name__)
 
@@ -62,6 +63,8 @@ class EnvBatch:
     ) -> None:
         self.backend = backend
         self.spec = spec
+        # A policy whose actions came from a dataset sets this, by `translation_to`.
+        self.translate: translation.Translation = translation.unchanged
         self.num_envs = num_envs
         self._mask = ActionMask(spec) if spec.has_action_mask else None
         self.games: Games | None = None
@@ -101,7 +104,7 @@ class EnvBatch:
             count -= int(np.count_nonzero(self._waiting))
         self._steps += count
         try:
-            outcome = self.outcome = self.backend.step(action)
+            outcome = self.outcome = self.backend.step(self.translate(action))
         except BadResult as error:
             raise self._refusal(error) from error.__cause__
         except EpisodesLost as error:

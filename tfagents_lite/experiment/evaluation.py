@@ -34,7 +34,7 @@ def columns(info_keys: Sequence[str]) -> list[str]:
 
 def check_fits(agent: Agent, spec: specs.EnvSpec) -> None:
     """Refuses an environment in which the agent cannot act."""
-    if difference := agent.spec.difference(spec):
+    if difference := agent.spec.misfit(spec):
         which = "this environment"
         if eval_scope.is_bound():
             which = f"evaluation's environment ({eval_scope.PREFIX}make_env)"
@@ -212,6 +212,7 @@ class Evaluator:
         if self._envs is None:
             self._envs = self._open_envs(episodes)
             check_fits(agent, self._envs.spec)
+            self._envs.translate = agent.spec.translation_to(self._envs.spec)
         kind = (agent.evaluation_mode, agent.epsilon_eval)
         if kind not in self._actors:
             actor = agent.make_actor(self._envs.num_envs, agent.evaluation_mode)

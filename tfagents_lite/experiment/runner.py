@@ -138,6 +138,8 @@ class Runner(RunnerArguments):
         best.check_column(self.best_by, self.info_keys, agent)
         if agent.offline:
             self.envs = None
+        elif self.envs:
+            self.envs.translate = agent.spec.translation_to(spec)
         return agent
 
     def restore(self, base_dir: Path, settings: Mapping[str, Any] | None = None) -> int:
@@ -387,7 +389,9 @@ class Runner(RunnerArguments):
         if not source:
             return spec
         checkpoint = "last" if resumed else self.warm_start_checkpoint
-        return warm_start.as_trained(spec, Path(source).expanduser(), checkpoint)
+        is_whole = bool(resumed or not self.warm_start_parts)
+        folder = Path(source).expanduser()
+        return warm_start.as_trained(spec, folder, checkpoint, is_whole)
 
     def load_warm_start(self) -> None:
         """Gives a new run the weights of `warm_start`, if that is set."""

@@ -14,14 +14,37 @@ _log = logging.getLogger(__name__)
 
 
 def as_trained(
-    spec: specs.EnvSpec, source: Path, checkpoint: str | int
+    spec: specs.EnvSpec, source: Path, checkpoint: str | int, is_whole: bool
 ) -> specs.EnvSpec:
-    """Returns `spec` with images read as the weights in `source` read them."""
+    """Returns `spec` with images read as the weights in `source` read them.
+
+    It has their spaces and labels too, if those came from a dataset or if there is no
+    environment.
+
+    Args:
+        is_whole: Whether all the weights are to be loaded, and not only the encoder's.
+    """
     try:
         saved = checkpoints.read_weights(source, checkpoint)
     except errors.UserError:
         return spec  # Loading those weights will say what is wrong.
-    return spec.with_layout_of(specs.EnvSpec.from_json(saved["spec"]))
+    trained = specs.EnvSpec.from_json(saved["spec"])
+    spec = spec.with_layout_of(trained)
+    has_env = spec.action_space is not specs.UNKNOWN
+    if not is_whole or (has_env and not trained.labels):
+        return spec
+    if has_env and (misfit := trained.misfit(spec)):
+        raise errors.UserError(
+            f"The weights in {source} do not fit this environment: {misfit}"
+        )
+    if trained.action_space != spec.action_space or trained.labels.choices:
+        _log.info(
+            "The policy keeps the actions that it has in %s: %s.%s",
+            source,
+            trained.labels.describe_actions(trained.action_space),
+            f" The environment's are {spec.action_space}." * has_env,
+        )
+    return spec.with_spaces_of(trained)
 
 
 def load(

@@ -160,6 +160,7 @@ AGENTS = {
 """The agents' arguments. A name means the same in all, unless an agent is named with it."""
 
 OTHERS = {
+    "Columns.action_space": Setting(),
     "GridCNN.initializer": Setting(),
     "ImpalaCNN.initializer": Setting(),
     "ImplicitQuantileValue.kappa": Setting(),

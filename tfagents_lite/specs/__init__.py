@@ -8,6 +8,7 @@ from tfagents_lite.specs.env_spec import (
     EnvSpec,
     Task,
 )
+from tfagents_lite.specs.flat import element_columns, elements
 from tfagents_lite.specs.gym_spaces import (
     batch,
     children,
@@ -16,6 +17,7 @@ from tfagents_lite.specs.gym_spaces import (
     value_range,
     zeros,
 )
+from tfagents_lite.specs.labels import Labels
 from tfagents_lite.specs.nests import (
     Nest,
     from_leaves,
@@ -37,12 +39,15 @@ __all__ = [
     "UNKNOWN",
     "EnvSpec",
     "FrameRows",
+    "Labels",
     "Nest",
     "Step",
     "Task",
     "batch",
     "children",
     "choices",
+    "element_columns",
+    "elements",
     "from_leaves",
     "leaves",
     "leaves_by_path",

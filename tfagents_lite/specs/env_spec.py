@@ -7,6 +7,7 @@ import numpy as np
 from gymnasium import spaces
 
 from tfagents_lite import errors
+from tfagents_lite.specs import translation
 from tfagents_lite.specs.gym_spaces import (
     MIN_IMAGE_SIDE,
     check_space,
@@ -14,7 +15,15 @@ from tfagents_lite.specs.gym_spaces import (
     nest_of,
     zeros,
 )
-from tfagents_lite.specs.nests import Nest, leaves, leaves_by_path, map_nest
+from tfagents_lite.specs.labels import ENVIRONMENT, Labels, fold
+from tfagents_lite.specs.nests import (
+    Nest,
+    from_leaves,
+    leaves,
+    leaves_by_path,
+    map_nest,
+    paths,
+)
 from tfagents_lite.specs.space_json import space_from_json, space_to_json
 
 ACTION_MASK = "action_mask"
@@ -35,6 +44,7 @@ class EnvSpec:
     fill_behavior: str = "zeros"
     protocol: dict[str, Any] | None = None  # On Atari, how the frames are made.
     image_layout: str = "auto"
+    labels: Labels = Labels()
 
     def __post_init__(self) -> None:
         errors.check_integers(1, stack_size=self.stack_size)
@@ -97,6 +107,52 @@ class EnvSpec:
             return self
         return dataclasses.replace(self, image_layout=trained.image_layout)
 
+    def with_spaces_of(self, trained: "EnvSpec") -> "EnvSpec":
+        return dataclasses.replace(
+            self,
+            observation_space=trained.observation_space,
+            action_space=trained.action_space,
+            labels=trained.labels,
+        )
+
+    def labelled(self, action: Nest) -> Nest:
+        """Returns a batch of actions with the dataset's words or numbers for their indices."""
+        if not self.labels.choices:
+            return action
+        parts = zip(self.labels.choices, leaves(action))
+        return from_leaves(action, [np.array(x)[i] if x else i for x, i in parts])
+
+    def translation_to(self, env: "EnvSpec") -> translation.Translation:
+        """Returns how a policy for this spec plays in `env`, or refuses its actions."""
+        ours, theirs = ((x.action_space, x.labels.choices) for x in (self, env))
+        if self.labels.actions_from == ENVIRONMENT or ours == theirs:
+            return translation.unchanged
+        found = translation.between(self.action_space, self.labels, env.action_space)
+        if self.has_action_mask and found is not translation.unchanged:
+            raise errors.UserError(
+                f"the action_mask needs the environment's own actions, {env.action_space}."
+            )
+        return found
+
+    def misfit(self, env: "EnvSpec") -> str:
+        """Says why a policy for this spec cannot act in an environment, or returns ''.
+
+        Where its spaces are a dataset's, the environment's need only include them.
+        """
+        if self.labels.actions_from == ENVIRONMENT:
+            return self.difference(env)
+        try:
+            self.translation_to(env)
+        except errors.UserError as error:
+            return str(error)
+        seen = self
+        ours, theirs = map(nest_of, (self.observation_space, env.observation_space))
+        if paths(ours) != paths(theirs) or not all(
+            map(_can_read, leaves(ours), leaves(theirs))
+        ):
+            seen = dataclasses.replace(seen, observation_space=env.observation_space)
+        return self.difference(env.with_spaces_of(seen))
+
     def difference(self, other: "EnvSpec") -> str:
         """Says why weights for this spec cannot serve `other`, or returns ''.
 
@@ -110,7 +166,14 @@ class EnvSpec:
                     f"the {name} was {getattr(self, name)} in training, and is "
                     f"{getattr(other, name)} here."
                 )
-        return ""
+        if not _mean_the_same(self, other):
+            ours_text, theirs_text = (
+                x.labels.describe_actions(x.action_space) for x in (self, other)
+            )
+            return (
+                f"the actions were {ours_text} in training, and are {theirs_text} here."
+            )
+        return self.labels.other_columns(other.labels)
 
     def _traits(self) -> dict[str, Any]:
         """Returns, by field, what a policy's weights depend on."""
@@ -141,6 +204,7 @@ class EnvSpec:
             "fill_behavior": self.fill_behavior,
             "protocol": self.protocol,
             "image_layout": self.image_layout,
+            **({"labels": dataclasses.asdict(self.labels)} if self.labels else {}),
         }
 
     @classmethod
@@ -152,7 +216,32 @@ class EnvSpec:
             saved["fill_behavior"],
             saved["protocol"],
             saved["image_layout"],
+            Labels.from_json(saved["labels"]) if "labels" in saved else Labels(),
         )
+
+
+def _can_read(ours: Any, theirs: Any) -> bool:
+    """Returns whether a leaf that was inferred from observations stands for `theirs`."""
+    if isinstance(ours, spaces.Discrete) and isinstance(theirs, spaces.Discrete):
+        return ours.start in theirs and ours.start + ours.n - 1 in theirs
+    is_numbers = isinstance(ours, spaces.Box) and not isinstance(
+        theirs, spaces.Discrete
+    )
+    return ours == theirs or (is_numbers and ours.shape == theirs.shape)
+
+
+def _mean_the_same(one: EnvSpec, other: EnvSpec) -> bool:
+    """Returns whether each index of their equal action spaces is the same action."""
+    if one.labels.choices and other.labels.choices:
+        return fold(one.labels.choices) == fold(other.labels.choices)
+    named, plain = (one, other) if one.labels.choices else (other, one)
+    try:
+        return (
+            not named.labels.choices
+            or named.translation_to(plain) is translation.unchanged
+        )
+    except errors.UserError:
+        return False
 
 
 @dataclasses.dataclass(frozen=True)

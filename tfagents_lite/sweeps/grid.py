@@ -81,6 +81,17 @@ def cells(
     return list(by_folder.values())
 
 
+def check_dataset_is_fixed(
+    dataset: str | None, option: str, flags: Collection[str]
+) -> None:
+    """Refuses --dataset beside a flag such as 'BCAgent.dataset=a,b', which it would override."""
+    for name in (flag.partition("=")[0].strip() for flag in flags):
+        if dataset and name.endswith(".dataset"):
+            raise errors.UserError(
+                f"--dataset would override every value of {option}={name}. Drop one."
+            )
+
+
 def _axis(flag: str) -> tuple[str, list[str]]:
     """Returns a setting's name and its bindings, from 'NAME=a,b'."""
     name = flag.partition("=")[0].strip()

@@ -44,7 +44,7 @@ def about_run(runner: Runner, agent: Agent, probe: Probe | None) -> Iterator[str
         yield from _unused_mask(probe)
         yield from _misnamed_mask(probe.spec)
         yield from _unseen_info_keys(probe)
-        yield from _observation_scale(probe)
+        yield from _observation_scale(agent, probe)
         yield from _endless_episodes(runner, probe)
     if probe and not agent.offline:
         yield from _reward_scale(probe)
@@ -132,8 +132,9 @@ def _risky_layers(agent: Agent) -> Iterator[str]:
         )
 
 
-def _observation_scale(probe: Probe) -> Iterator[str]:
-    if _is_on("normalize_observations"):
+def _observation_scale(agent: Agent, probe: Probe) -> Iterator[str]:
+    name = "normalize_observations"
+    if _is_on(name) or agent._settings.get(name):
         return
     frames = specs.map_nest(lambda *rows: np.concatenate(rows), *probe.frames)
     inputs = preprocess(dataclasses.replace(probe.spec, stack_size=1), frames)

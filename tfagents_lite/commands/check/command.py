@@ -6,13 +6,22 @@ from collections.abc import Callable, Iterable
 
 import gymnasium as gym
 
+from tfagents_lite import datasets
 from tfagents_lite.commands import resources
-from tfagents_lite.commands.check import advice, agreement, networks, probing, timing
+from tfagents_lite.commands.check import (
+    advice,
+    agreement,
+    logs,
+    networks,
+    probing,
+    timing,
+)
 from tfagents_lite.commands.check.calls import Calls
 from tfagents_lite.commands.check.findings import Findings
 from tfagents_lite.commands.log import show_messages
 from tfagents_lite.commands.warm_start import warm_start
 from tfagents_lite.config import operative, parsing
+from tfagents_lite.datasets.summary import Summary
 from tfagents_lite.device import hardware
 from tfagents_lite.experiment import seeding
 from tfagents_lite.experiment.runner import Runner
@@ -25,6 +34,7 @@ def check(
     gin_bindings: parsing.Bindings = (),
     *,
     env: str | Callable[..., gym.Env] | None = None,
+    dataset: datasets.Source | None = None,
     steps: int | None = None,
     seed: int | None = None,
 ) -> Findings:
@@ -33,7 +43,12 @@ def check(
     A fault raises `UserError`. Warnings are logged as they are found, and returned too.
     """
     show_messages()
-    shorthands = {"make_env.env": env, "Runner.steps": steps, "Runner.seed": seed}
+    shorthands = {
+        "make_env.env": env,
+        "dataset": dataset,
+        "Runner.steps": steps,
+        "Runner.seed": seed,
+    }
     warnings: list[str] = []
 
     def warn(messages: Iterable[str]) -> None:
@@ -51,6 +66,10 @@ def check(
             operative.check_all_used(given)
             warm_start(runner, agent, updates=1)
             warn(advice.about_run(runner, agent, probe))
+            summary = None
+            if (data := logs.dataset_of(agent)) is not None:
+                summary = Summary.of(data)
+                warn(logs.advice(agent, data))
             calls = Calls()
             with calls.watched():
                 estimate = timing.estimate(runner, agent, probe, calls)
@@ -60,6 +79,8 @@ def check(
                 agent=type(agent).__name__,
                 observation_space=agent.spec.observation_space,
                 action_space=agent.spec.action_space,
+                labels=agent.spec.labels,
+                dataset=summary,
                 random_play=probe.summary if probe else None,
                 resume=advice.resume(agent, probe),
                 networks=networks.describe(agent),
@@ -69,7 +90,7 @@ def check(
                 agreement=agreement.compare(
                     agent, runner.envs and runner.envs.observation, calls.arguments
                 ),
-                memory_bytes=memory,
+                memory_bytes=memory + (summary.bytes if summary else 0),
                 disk_bytes=disk,
                 steps=runner.steps,
                 time=estimate,

@@ -4,11 +4,13 @@ import dataclasses
 
 import gymnasium as gym
 
-from tfagents_lite import errors
+from tfagents_lite import errors, specs
 from tfagents_lite.commands.check.agreement import Agreement
 from tfagents_lite.commands.check.networks import Network
 from tfagents_lite.commands.check.probing import Repeatability
 from tfagents_lite.commands.check.timing import Estimate
+from tfagents_lite.datasets.summary import Summary
+from tfagents_lite.specs import labels
 
 
 @dataclasses.dataclass(frozen=True)
@@ -18,6 +20,8 @@ class Findings:
     agent: str
     observation_space: gym.Space
     action_space: gym.Space
+    labels: specs.Labels
+    dataset: Summary | None
     random_play: str | None  # None if there is no environment.
     resume: Repeatability
     networks: dict[str, Network]
@@ -48,9 +52,11 @@ class Findings:
     def __str__(self) -> str:
         rows = [
             ("Agent", self.agent),
-            ("Observations", _one_line(self.observation_space)),
-            ("Actions", _one_line(self.action_space)),
+            ("Observations", self.labels.describe_observations(self.observation_space)),
+            ("Actions", _describe_actions(self.action_space, self.labels)),
         ]
+        if self.dataset:
+            rows += _describe_dataset(self.dataset)
         if self.random_play:
             rows.append(("Random play", self.random_play))
         if self.resume is Repeatability.EXACT and self.time.unsaved_noise:
@@ -79,8 +85,25 @@ class Findings:
         return "\n".join([*lines, "", f"The run can start{caveat}."])
 
 
-def _one_line(space: gym.Space) -> str:
-    return " ".join(str(space).split())
+def _describe_actions(space: gym.Space, known: specs.Labels) -> str:
+    text = known.describe_actions(space)
+    if known.actions_from == labels.ENVIRONMENT:
+        return text
+    return f"{text} (from {known.actions_from})"
+
+
+def _describe_dataset(data: Summary) -> list[tuple[str, str]]:
+    size = f"{data.episodes:,} episode(s), with {data.actions:,} actions"
+    endings = f"{data.terminated:,} terminated, and {data.episodes - data.terminated:,}"
+    returns = "unknown: the dataset has no rewards"
+    if data.returns:
+        lowest, mean, highest = data.returns
+        returns = f"{mean:.4g} on average, from {lowest:.4g} to {highest:.4g}"
+    return [
+        ("Dataset", f"{size} and {data.transitions:,} transitions"),
+        ("Endings", f"{endings} cut short, as by a time limit"),
+        ("Returns", returns),
+    ]
 
 
 def _describe_network(network: Network) -> str:

@@ -74,6 +74,7 @@ def _protocol(run: Trained, graphs: list[PolicyGraph], format: str) -> dict[str,
         "stack_size": spec.stack_size,
         "fill_behavior": spec.fill_behavior,
         "atari": spec.protocol,
+        **graphs[0].metadata,
         **_interface(graphs[0]),
         "sample": _interface(graphs[1]) if len(graphs) > 1 else None,
     }

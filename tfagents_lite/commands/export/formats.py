@@ -2,6 +2,7 @@
 
 import abc
 import contextlib
+import json
 import os
 import re
 import tempfile
@@ -132,6 +133,8 @@ class ONNX(_Files):
         for tensor in (*model.graph.input, *model.graph.output):
             for axis in tensor.type.tensor_type.shape.dim[:1]:
                 axis.dim_param = "batch"
+        for name, values in graph.metadata.items():
+            model.metadata_props.add(key=name, value=json.dumps(values))
         return model.SerializeToString()
 
     def open(self, graph: PolicyGraph, folder: Path) -> list[Model]:

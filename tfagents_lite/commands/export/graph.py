@@ -13,7 +13,7 @@ import tensorflow as tf
 from tfagents_lite import specs
 from tfagents_lite.agents import Agent, Mode
 from tfagents_lite.commands import policy_step
-from tfagents_lite.commands.export import sampling
+from tfagents_lite.commands.export import sampling, table_labels
 from tfagents_lite.networks import distributions, weights
 
 State = dict[str, specs.Nest]
@@ -34,6 +34,7 @@ class PolicyGraph:
         noise_size: How many random numbers `serve` takes for each row.
         inputs: For each input of `serve`, its path in the arguments of `act`.
         outputs: For each output, its path in the results of `Policy.step` or the next state.
+        metadata: The names of a table's columns and choices, if the policy has any.
         tensors: The shape and dtype of each input and output.
     """
 
@@ -43,6 +44,7 @@ class PolicyGraph:
         self._agent = agent
         self._narrow = narrow
         self._spec = spec = agent.spec
+        self.metadata = table_labels.metadata(spec)
         self._layers = [layer for part in agent.parts.values() for layer in part]
         self.in_float64: list[int] = []
         if narrow:
@@ -82,6 +84,8 @@ class PolicyGraph:
         ]
         if not with_act:
             return module
+        for name in self.metadata.keys() - {"action_choices"}:
+            setattr(module, name, tf.Variable(self.metadata[name], trainable=False))
         module.initial_state = tf.function(
             self.initial_state, [tf.TensorSpec([], tf.int32)], autograph=False
         )
@@ -107,7 +111,7 @@ class PolicyGraph:
         observation = _own_keys(observation, like=self._observation)
         state = _own_keys(state, like=self._state)
         action, state, _ = self._step(observation, first, state)
-        return _text_keys((action, state))
+        return _text_keys((table_labels.labelled(self._spec, action), state))
 
     def act_with_reward(
         self, observation: specs.Nest, first: tf.Tensor, state: State, reward: tf.Tensor
@@ -158,6 +162,7 @@ class PolicyGraph:
         if "reward" in given:
             state = self._with_reward(state, given["reward"])
         action, state, extras = self._step(given["observation"], first, state, noise)
+        action = table_labels.labelled(self._spec, action)
         results = self.results(action, state, policy_step.from_extras(extras, None))
         self.outputs = tensor_names(results)
         return named(results)

@@ -10,7 +10,7 @@ from gymnasium import spaces
 from tfagents_lite import errors, specs
 from tfagents_lite.agents import Agent, Mode
 from tfagents_lite.commands import policy_step
-from tfagents_lite.commands.export import samples, sampling
+from tfagents_lite.commands.export import samples, sampling, table_labels
 from tfagents_lite.commands.export.formats import Model
 from tfagents_lite.commands.export.graph import PolicyGraph, named
 from tfagents_lite.envs.masks import ActionMask
@@ -155,6 +155,10 @@ class _Player:
         except Exception as error:  # Each runtime has classes of its own.
             raise _Differs(f"it fails on a batch of {self._rows}: {error}") from error
         outputs = {name: np.asarray(value) for name, value in outputs.items()}
+        if self._spec.labels.choices:
+            names = list(named({"action": expected["action"]}))
+            indices = table_labels.unlabelled(self._spec, [outputs[x] for x in names])
+            outputs |= dict(zip(names, indices))
         wanted = named(expected)
         _check_forms(outputs, {name: wanted[name] for name in self._graph.outputs})
         self._state = {name: outputs[f"next_{name}"] for name in self._state}

@@ -1,0 +1,119 @@
+"""Which columns of a table are what."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any
+
+import gin
+
+from tfagents_lite import errors, specs
+from tfagents_lite.specs.labels import fold
+
+_SINGLE = ("reward", "episode", "time", "terminated", "truncated")
+
+
+@gin.configurable
+@dataclasses.dataclass(frozen=True)
+class Columns:
+    """Names the columns of a table that has a row for each step. See docs/datasets.md.
+
+    Attributes:
+        observation: The readings that the action was chosen from. Like `action`, it is a
+            list of names, and by default those that the policy was trained on.
+        reward: What the row's action earned.
+        episode: Rows with the same value here are one episode.
+        time: Numbers or dates that order an episode's rows. By default the file does.
+        terminated: Flags the step that ended its episode for good.
+        truncated: Flags the step after which an episode was cut short.
+        action_space: In place of what the data shows: bounds such as `{'low': 0, 'high':
+            100}`, choices such as `['off', 'on']`, a list with one of those for each action
+            column, or a Gymnasium space.
+        decimal: '.' or ',', for a file whose numbers do not show which it uses.
+        date_order: 'dmy', 'mdy' or 'ymd', for a file whose dates do not show it.
+        encoding: Of a text file that is neither UTF-8 nor UTF-16, such as 'cp1252'.
+    """
+
+    observation: Sequence[str] = ()
+    action: Sequence[str] = ()
+    reward: str | None = None
+    episode: str | None = None
+    time: str | None = None
+    terminated: str | None = None
+    truncated: str | None = None
+    action_space: Any = None
+    decimal: str | None = None
+    date_order: str | None = None
+    encoding: str | None = None
+
+    def __post_init__(self) -> None:
+        for role in ("observation", "action"):
+            object.__setattr__(self, role, _names(role, getattr(self, role)))
+        for role in _SINGLE:
+            if not isinstance(name := getattr(self, role), str | None):
+                raise errors.UserError(
+                    f"Columns.{role} must be the name of one column, not {name!r}."
+                )
+        if self.decimal is not None:
+            errors.check_choice("Columns.decimal", self.decimal, (".", ","))
+        if self.date_order is not None:
+            orders = ("dmy", "mdy", "ymd")
+            errors.check_choice("Columns.date_order", self.date_order, orders)
+        try:
+            b"0".decode(self.encoding or "utf-8", "replace")
+        except (LookupError, TypeError):
+            raise errors.UserError(
+                f"Columns.encoding must be a name such as 'cp1252', not {self.encoding!r}."
+            ) from None
+        for name in self.action:
+            if fold(name) in map(fold, self.observation):
+                raise errors.UserError(
+                    f"Columns names '{name}' both as an observation and as an action."
+                )
+
+    @property
+    def names(self) -> list[str]:
+        """Every column that is read, once."""
+        single = filter(None, (getattr(self, role) for role in _SINGLE))
+        return list(dict.fromkeys([*self.observation, *self.action, *single]))
+
+    def read(self, table: Any) -> "Table":
+        """Returns a dataset of a file, a DataFrame, an Arrow table or a dict of columns."""
+        return Table(self, table)
+
+    def following(self, labels: specs.Labels) -> "Columns":
+        """Returns these columns in the order that a policy with `labels` knows them in."""
+        lists: dict[str, Any] = {}
+        for role in ("observation", "action"):
+            given, known = getattr(self, role), getattr(labels, f"{role}_columns")
+            if not (given or known):
+                raise errors.UserError(
+                    f"The dataset is a table: say which columns hold the {role}, as in "
+                    f"Columns.{role} = ['first', 'second']."
+                )
+            if given and known and {*map(fold, given)} != {*map(fold, known)}:
+                raise errors.UserError(
+                    f"Columns.{role} is {list(given)}, but the policy was trained on the "
+                    f"columns {list(known)}."
+                )
+            lists[role] = known or given
+        return dataclasses.replace(self, **lists)
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Table:
+    """A table with its `Columns`. It is read when an agent needs it."""
+
+    columns: Columns
+    data: Any
+
+
+def _names(role: str, given: Any) -> tuple[str, ...]:
+    is_list = hasattr(given, "__iter__") and not isinstance(given, str | set)
+    names = tuple(given) if is_list else (given,)
+    if not all(isinstance(name, str) and name.strip() for name in names):
+        raise errors.UserError(
+            f"Columns.{role} must be a list of column names, not {given!r}."
+        )
+    if len({*map(fold, names)}) < len(names):
+        raise errors.UserError(f"Columns.{role} names a column twice: {given!r}.")
+    return names

@@ -1,0 +1,1 @@
+"""Reads CSV, Parquet and DataFrames, piece by piece. It needs the `tables` extra."""

@@ -1,0 +1,172 @@
+"""Puts a table's rows into episodes, and finds the dataset's row for each."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from tfagents_lite import errors
+from tfagents_lite.datasets.columns import Columns
+from tfagents_lite.datasets.dataset import RowPlan
+from tfagents_lite.datasets.tables import times
+from tfagents_lite.datasets.tables.cells import Cells
+from tfagents_lite.datasets.tables.files import Chunk, TableFile, is_empty
+
+
+class Episodes(NamedTuple):
+    """The flags are the dataset's [R].
+
+    Attributes:
+        destination: For each row of the table, in the file's order, its row in the dataset.
+    """
+
+    destination: np.ndarray
+    plan: RowPlan
+    first: np.ndarray
+    terminated: np.ndarray
+    has_action: np.ndarray
+
+
+class EpisodeFinder:
+    """Collects the columns that say where each row belongs."""
+
+    def __init__(self, table: TableFile, cells: Cells, columns: Columns) -> None:
+        self._table = table
+        self._cells = cells
+        self._columns = columns
+        self._parts: dict[str, list[np.ndarray]] = {}
+        self._ids: list[pa.Array] = []  # The distinct ones of each chunk.
+        self._times = None
+        if columns.time:
+            self._times = times.Times(table, cells, columns.time, columns.date_order)
+
+    def add(self, chunk: Chunk) -> None:
+        columns, table = self._columns, self._table
+        # A row with no action at all may be an episode's last observation.
+        has_action = ~np.all([is_empty(chunk.cells[x]) for x in columns.action], axis=0)
+        parts = {"rows": chunk.rows.astype(np.uint32), "has_action": has_action}
+        for name in columns.observation:
+            table.refuse_empty(chunk, name)
+        needed = (
+            *columns.action,
+            columns.reward,
+            columns.terminated,
+            columns.truncated,
+        )
+        for name in filter(None, needed):
+            table.refuse_empty(chunk, name, has_action)
+        if columns.reward and not has_action.all():
+            is_paid = np.nan_to_num(self._cells.numbers(chunk, columns.reward)) != 0
+            problem = "is empty, in a row that has a reward."
+            table.refuse(chunk, columns.action[0], is_paid & ~has_action, problem)
+        for role in ("terminated", "truncated"):
+            flag = getattr(columns, role)
+            unset = np.zeros_like(has_action)
+            parts[role] = self._cells.flags(chunk, flag) if flag else unset
+        if columns.episode:
+            table.refuse_empty(chunk, columns.episode)
+            ids = chunk.cells[columns.episode].dictionary_encode()
+            self._ids.append(ids.dictionary.cast(pa.string()))
+            parts["episode"] = np.array(ids.indices)
+        if self._times:
+            self._times.add(chunk)
+        for role, values in parts.items():
+            self._parts.setdefault(role, []).append(values)
+
+    def finish(self) -> Episodes:
+        if not self._parts:
+            raise errors.UserError(f"{self._table.title} has no rows of data.")
+        rows = np.concatenate(self._parts.pop("rows"))
+        order, is_new = self._order(rows)
+        has_action, terminated, truncated = (
+            np.concatenate(self._parts.pop(role))[order]
+            for role in ("has_action", "terminated", "truncated")
+        )
+        ends_id = np.roll(is_new, -1)
+        is_final = ~has_action & ~is_new & np.roll(has_action, 1)
+        has_final = np.roll(is_final, -1)
+        # The flags may be on the last step, on the last observation, or on both.
+        terminated |= has_final & np.roll(terminated, -1)
+        ended = terminated | truncated
+        is_last = np.where(is_final, ended | np.roll(ended, 1), ended & ~has_final)
+        is_last |= ends_id
+        is_allowed = (is_final & is_last) | (is_new & ends_id)
+        if (is_hole := ~has_action & ~is_allowed).any():
+            raise self._table.refusal(
+                rows[order[is_hole.argmax()]],
+                self._columns.action[0],
+                "the cell is empty. Only the last row of an episode may have no action.",
+            )
+        terminated &= has_action
+        plan = RowPlan(terminated & ~has_final)
+        destination = np.empty(len(order), np.int32)
+        destination[order] = np.arange(len(plan.is_logged), dtype=np.int32)[
+            plan.is_logged
+        ]
+        flags = (np.roll(is_last, 1), terminated, has_action)
+        return Episodes(destination, plan, *map(plan.spread, flags))
+
+    def _order(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Returns the rows' order, and where in it another value of `episode` begins.
+
+        Episodes go by their first time and then by name, so the file's order does not count.
+        """
+        episode = self._episode_numbers(len(rows))
+        readings = self._times.take() if self._times else []
+        if readings:
+            earliest = np.full(episode.max() + 1, np.inf)
+            np.minimum.at(earliest, episode, readings[0])
+            episode = earliest.argsort(stable=True).argsort().astype(np.int32)[episode]
+        order = np.lexsort((*readings[:1], episode)).astype(np.int32)
+        is_new = np.diff(episode[order], prepend=np.int32(-1)) != 0
+        if readings:
+            self._check_times(readings, order, is_new, rows)
+        return order, is_new
+
+    def _episode_numbers(self, count: int) -> np.ndarray:
+        if not self._ids:
+            return np.zeros(count, np.int32)
+        names = pc.replace_substring_regex(pa.concat_arrays(self._ids), "[.,]00?$", "")
+        width = pc.max(pc.utf8_length(names)).as_py()
+        # With the padding, 2 comes before 10.
+        ranks = np.asarray(
+            pc.rank(pc.utf8_lpad(names, width), tiebreaker="dense"), np.int32
+        )
+        starts = np.cumsum([0, *map(len, self._ids)])
+        parts = zip(starts, self._parts.pop("episode"))
+        return np.concatenate([ranks[start + places] for start, places in parts])
+
+    def _check_times(
+        self,
+        readings: list[np.ndarray],
+        order: np.ndarray,
+        is_new: np.ndarray,
+        rows: np.ndarray,
+    ) -> None:
+        def refuse(bad: np.ndarray, problem: str) -> None:
+            """`bad` marks the earlier of two neighbours. `problem` has room for its row."""
+            if (bad := bad & ~is_new[1:]).any():
+                earlier, later = rows[order[bad.argmax() :][:2]]
+                name = str(self._columns.time)
+                raise self._table.refusal(later, name, problem.format(earlier))
+
+        time = readings.pop(0)[order]
+        fix = "" if self._ids else ", or name the column of episodes in Columns.episode"
+        refuse(
+            time[1:] == time[:-1],
+            f"it repeats the time of row {{}}, in the same episode. Remove one{fix}.",
+        )
+        if self._times and self._times.lacks_dates:
+            refuse(
+                np.diff(time) > times.HALF_A_DAY,
+                "with no date, it may come after row {} or, across midnight, before it. "
+                "Add the dates.",
+            )
+        while readings:
+            time = readings.pop()[order]
+            refuse(
+                time[1:] <= time[:-1],
+                "the date is ambiguous, and may come before or after that of row {}. Bind "
+                "Columns.date_order to 'dmy', 'mdy' or 'ymd'.",
+            )

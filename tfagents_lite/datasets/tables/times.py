@@ -1,0 +1,142 @@
+"""Turns a column of numbers, dates or times of day into numbers that order its rows."""
+
+import datetime
+import re
+import warnings
+
+import dateutil.parser
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from tfagents_lite.datasets.tables.cells import ANY_NUMBER, Cells
+from tfagents_lite.datasets.tables.files import Chunk, TableFile, is_text, matches
+
+HALF_A_DAY = 12 * 3600e6  # Dates become microseconds.
+
+_NUMERIC_DATE = re.compile(r"(?<![\d./-])(\d\d?)([./-]) ?(\d\d?)\2 ?(\d{4}|\d\d)(?!\d)")
+_CLOCK = (
+    r"(?s)^(?P<before>[^:]*\d)"
+    r":(?P<minutes>[0-5]\d)(?::(?P<seconds>[0-5]\d(?:[.,]\d+)?))?(?P<after>.*)$"
+)
+_TIME_OF_DAY = r"\d\d?:[\d:.,]+\s*([ap]\.?m\.?)?"
+_EPOCH = datetime.datetime(1970, 1, 1)
+
+
+class Times:
+    """Collects a column's chunks. A date such as 01/02/2024 is read in every way it can be.
+
+    Attributes:
+        lacks_dates: Whether the column holds only times of day.
+    """
+
+    def __init__(
+        self, table: TableFile, cells: Cells, name: str, date_order: str | None
+    ) -> None:
+        self._table = table
+        self._cells = cells
+        self._name = name
+        self._is_told = date_order is not None
+        orders = [date_order] if date_order else ["dmy", "mdy", "ymd"]
+        self._readings: dict[str, list[np.ndarray]] = {order: [] for order in orders}
+        self._are_numbers: bool | None = None
+        self.lacks_dates = False
+
+    def add(self, chunk: Chunk) -> None:
+        self._table.refuse_empty(chunk, self._name)
+        cells = chunk.cells[self._name]
+        if self._are_numbers is None:
+            self._are_numbers = not pa.types.is_temporal(cells.type)
+            self.lacks_dates = pa.types.is_time(cells.type)
+            if is_text(cells):
+                self._are_numbers = matches(cells, ANY_NUMBER).mean() > 0.5
+                self.lacks_dates = bool(matches(cells, _TIME_OF_DAY).all())
+        values = (
+            self._cells.numbers(chunk, self._name)
+            if self._are_numbers
+            else _microseconds(cells)
+        )
+        if values is None:
+            self._add_spelled(chunk)
+            return
+        for parts in self._readings.values():
+            parts.append(values)
+
+    def take(self) -> list[np.ndarray]:
+        """Returns the whole column in each distinct way that all of it can be read."""
+        distinct: list[list[np.ndarray]] = []
+        for parts in self._readings.values():
+            if not any(all(map(np.array_equal, parts, other)) for other in distinct):
+                distinct.append(parts)
+        self._readings = {}
+        return [np.concatenate(parts) for parts in distinct]
+
+    def _add_spelled(self, chunk: Chunk) -> None:
+        """Parses one text for each hour, and adds the minutes and seconds to it."""
+        cells = chunk.cells[self._name]
+        clock = pc.extract_regex(cells, _CLOCK)
+        before, minutes, seconds, after = clock.flatten()
+        hours = pc.coalesce(pc.binary_join_element_wise(before, after, ":00"), cells)
+        hours = hours.dictionary_encode()
+        places = np.asarray(hours.indices)
+        within = 60e6 * _digits(minutes) + 1e6 * _digits(seconds)
+        texts = hours.dictionary.to_pylist()
+        for order, parts in list(self._readings.items()):
+            values = np.array([_parse(x, order, self._is_told) for x in texts])[places]
+            if np.isnan(values).any():
+                if len(self._readings) == 1:
+                    problem = "is not a number, or a date in the order of the others."
+                    self._table.refuse(
+                        chunk, self._name, self._worst(texts)[places], problem
+                    )
+                del self._readings[order]
+            parts.append(values + within)
+
+    def _worst(self, texts: list[str]) -> np.ndarray:
+        """Returns the texts that are wrong, in the order that most of them can be read in."""
+        orders = self._readings if self._is_told else ("dmy", "mdy", "ymd")
+        wrong = [
+            np.isnan([_parse(text, order, self._is_told) for text in texts])
+            for order in orders
+        ]
+        return min((each for each in wrong if each.any()), key=np.sum)
+
+
+def _microseconds(cells: pa.Array) -> np.ndarray | None:
+    """Reads Arrow's own dates and times, and text in ISO 8601."""
+    kinds = [pa.timestamp("us"), pa.timestamp("us", "UTC")]
+    for kind in (*kinds, pa.time64("us"), pa.duration("us")):
+        try:
+            moments = cells.cast(kind, safe=False)
+        except pa.ArrowException:
+            continue
+        return np.asarray(moments.cast(pa.int64()), np.float64)
+    return None
+
+
+def _digits(cells: pa.Array) -> np.ndarray:
+    padded = pc.utf8_lpad(pc.replace_substring(cells, ",", "."), 1, "0")
+    return np.asarray(padded.cast(pa.float64()).fill_null(0))
+
+
+def _parse(text: str, order: str, is_told: bool) -> float:
+    """Returns microseconds, or NaN. `order` is that of a date such as 01/02/03."""
+    try:
+        if found := _NUMERIC_DATE.search(text):
+            first, separator, second, third = found.groups()
+            parts = dict(zip(order, (first, second, third)))
+            is_unusual = order != "dmy" if separator == "." else len(parts["y"]) < 2
+            if is_unusual and not is_told:
+                return np.nan
+            year = int(parts["y"])
+            year += 0 if year > 99 else 2000 if year < 70 else 1900
+            date = datetime.date(year, int(parts["m"]), int(parts["d"]))
+            text = text.replace(found[0], date.isoformat())
+        elif re.fullmatch(r"[a-zA-Z]?[\d.,]*", text):  # It would be taken for a day.
+            return np.nan
+        with warnings.catch_warnings(action="ignore"):  # Of a zone's name, such as CET.
+            moment = dateutil.parser.parse(text, default=_EPOCH)
+        epoch = _EPOCH.replace(tzinfo=datetime.UTC if moment.tzinfo else None)
+        return (moment - epoch) / datetime.timedelta(microseconds=1)
+    except (ValueError, OverflowError):
+        return np.nan
