@@ -84,9 +84,12 @@ def checksum(arrays: Iterable[np.ndarray]) -> int:
 
 def rows_since(first: np.ndarray) -> np.ndarray:
     """Returns, as int32, how far each row is from the last one that `first` marks."""
-    rows = np.arange(len(first), dtype=np.int32)
-    rows -= np.maximum.accumulate(rows * first)
-    return rows
+    steps = np.ones(len(first), np.int32)
+    starts = np.flatnonzero(first)
+    steps[starts] = 1 - np.diff(
+        starts, prepend=starts[0] - 1
+    )  # Each takes the sum back to 0.
+    return np.cumsum(steps, dtype=np.int32, out=steps)
 
 
 class RowPlan:

@@ -110,11 +110,8 @@ def _labelled(columns: Columns, spec: specs.EnvSpec) -> specs.EnvSpec:
         observation_columns=tuple(columns.observation),
         action_columns=tuple(columns.action),
     )
-    is_open = (
-        not spec.labels.action_columns and named.actions_from == labels.ENVIRONMENT
-    )
     spec = dataclasses.replace(spec, labels=named)
-    if columns.action_space is None or not is_open:
+    if columns.action_space is None or named.actions_from != labels.ENVIRONMENT:
         return spec
     kinds = inference.declared_kinds(columns.action_space, len(columns.action))
     own = inference.with_actions(spec, kinds, labels.DECLARED)

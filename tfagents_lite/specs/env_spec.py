@@ -233,7 +233,10 @@ def _can_read(ours: Any, theirs: Any) -> bool:
 def _mean_the_same(one: EnvSpec, other: EnvSpec) -> bool:
     """Returns whether each index of their equal action spaces is the same action."""
     if one.labels.choices and other.labels.choices:
-        return fold(one.labels.choices) == fold(other.labels.choices)
+        ours, theirs = (
+            [[*map(fold, x)] for x in y.labels.choices] for y in (one, other)
+        )
+        return ours == theirs
     named, plain = (one, other) if one.labels.choices else (other, one)
     try:
         return (

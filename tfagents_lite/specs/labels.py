@@ -1,6 +1,7 @@
 """What a dataset calls a policy's inputs and outputs."""
 
 import dataclasses
+import unicodedata
 from collections.abc import Sequence
 from typing import Any
 
@@ -72,8 +73,12 @@ def _in_columns(text: str, columns: Sequence[str]) -> str:
 
 
 def fold(word: Any) -> str:
-    """Returns the form in which names and words are compared: letter case does not count."""
-    return " ".join(str(word).split()).casefold()
+    """Returns the form in which names and words are compared.
+
+    Letter case, spacing, Unicode's variants of a letter and a last full stop do not count.
+    """
+    text = unicodedata.normalize("NFKC", str(word))
+    return " ".join(text.split()).casefold().removesuffix(".")
 
 
 def has_words(choices: Choices) -> bool:

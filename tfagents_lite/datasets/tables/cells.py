@@ -1,7 +1,6 @@
 """Reads a table's cells as numbers, flags and words, or names the one that is neither."""
 
 import functools
-import re
 
 import numpy as np
 import pyarrow as pa
@@ -87,6 +86,8 @@ class Cells:
         other = _OTHER_MARK[mark]
         for pattern, digit in ((_YES, "1"), (_NO, "0")):
             texts = pc.if_else(matches(texts, pattern), digit, texts)
+        # Accountants write -1.5 as (1.5), or as 1.5-.
+        texts = pc.replace_substring_regex(texts, r"^(?:\((.+)\)|(.+)-)$", r"-\1\2")
         is_wrong = ~matches(texts, _grammar(mark)) & ~is_empty(texts)
         is_foreign = is_wrong & matches(texts, _grammar(other))
         self._table.refuse(
@@ -145,8 +146,7 @@ def holds_words(cells: pa.Array) -> bool:
 def words(cells: pa.Array) -> tuple[list[str], np.ndarray]:
     """Returns the distinct texts, and which of them each cell has, or -1 if it is empty."""
     encoded = cells.cast(pa.string()).dictionary_encode()
-    texts = [re.sub(r"\s+", " ", text) for text in encoded.dictionary.to_pylist()]
-    return texts, np.asarray(encoded.indices.fill_null(-1))
+    return encoded.dictionary.to_pylist(), np.asarray(encoded.indices.fill_null(-1))
 
 
 def _mark_shown(cells: pa.Array) -> str | None:

@@ -1,5 +1,6 @@
 """Puts a table's rows into episodes, and finds the dataset's row for each."""
 
+import collections
 from typing import NamedTuple
 
 import numpy as np
@@ -35,8 +36,10 @@ class EpisodeFinder:
         self._table = table
         self._cells = cells
         self._columns = columns
-        self._parts: dict[str, list[np.ndarray]] = {}
+        # These grow in place, where joining many pieces would take the memory twice.
+        self._parts = collections.defaultdict[str, bytearray](bytearray)
         self._ids: list[pa.Array] = []  # The distinct ones of each chunk.
+        self._num_ids = 0
         self._times = None
         if columns.time:
             self._times = times.Times(table, cells, columns.time, columns.date_order)
@@ -67,20 +70,21 @@ class EpisodeFinder:
         if columns.episode:
             table.refuse_empty(chunk, columns.episode)
             ids = chunk.cells[columns.episode].dictionary_encode()
+            parts["episode"] = np.asarray(ids.indices) + self._num_ids
             self._ids.append(ids.dictionary.cast(pa.string()))
-            parts["episode"] = np.array(ids.indices)
+            self._num_ids += len(ids.dictionary)
         if self._times:
             self._times.add(chunk)
         for role, values in parts.items():
-            self._parts.setdefault(role, []).append(values)
+            self._parts[role].extend(values.data)
 
     def finish(self) -> Episodes:
         if not self._parts:
             raise errors.UserError(f"{self._table.title} has no rows of data.")
-        rows = np.concatenate(self._parts.pop("rows"))
+        rows = np.frombuffer(self._parts.pop("rows"), np.uint32)
         order, is_new = self._order(rows)
         has_action, terminated, truncated = (
-            np.concatenate(self._parts.pop(role))[order]
+            np.frombuffer(self._parts.pop(role), bool)[order]
             for role in ("has_action", "terminated", "truncated")
         )
         ends_id = np.roll(is_new, -1)
@@ -133,9 +137,7 @@ class EpisodeFinder:
         ranks = np.asarray(
             pc.rank(pc.utf8_lpad(names, width), tiebreaker="dense"), np.int32
         )
-        starts = np.cumsum([0, *map(len, self._ids)])
-        parts = zip(starts, self._parts.pop("episode"))
-        return np.concatenate([ranks[start + places] for start, places in parts])
+        return ranks[np.frombuffer(self._parts.pop("episode"), np.int32)]
 
     def _check_times(
         self,

@@ -6,6 +6,7 @@ import csv
 import io
 import itertools
 import json
+import logging
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -19,6 +20,8 @@ import pyarrow.parquet
 
 from tfagents_lite import errors
 from tfagents_lite.specs.labels import fold
+
+_log = logging.getLogger(__name__)
 
 _CHUNK_ROWS = 1 << 16
 _CHUNK_BYTES = 1 << 20
@@ -223,6 +226,10 @@ class _Text(TableFile):
         lines = io.StringIO(text, newline=None).read().split("\n")
         self._header_row, self.separator, header = self._find_header(lines)
         self._columns = [str(place) for place in self._places(header)]
+        below = [_has_number(x, self.separator) for x in lines[self._header_row :][:2]]
+        if below == [False, True] and lines[self._header_row].strip(self.separator):
+            self._header_row += 1
+            _log.info("%s, row %d, is taken for units.", path, self._header_row)
         body = [line for line in lines[self._header_row :] if line.strip()]
         if not body:
             raise errors.UserError(f"{path} has no rows of data.")
@@ -300,6 +307,10 @@ class _Text(TableFile):
                 strings_can_be_null=True,
             ),
         )
+
+
+def _has_number(line: str, separator: str) -> bool:
+    return any(re.match(r"[-+−(]?[.,]?\d", cell) for cell in _cells(line, separator))
 
 
 def _cells(line: str, separator: str) -> list[str]:

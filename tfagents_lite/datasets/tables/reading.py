@@ -8,6 +8,7 @@ import logging
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from tfagents_lite import errors, specs
 from tfagents_lite.datasets import checks, inference
@@ -33,7 +34,9 @@ def read(data: Any, columns: Columns, spec: specs.EnvSpec) -> Dataset:
     reader = _Reader(
         files.open_table(data, columns.names, columns.encoding), columns, spec
     )
-    return reader.fill(reader.survey())
+    episodes = reader.survey()
+    pa.default_memory_pool().release_unused()  # NumPy cannot reuse what Arrow has freed.
+    return reader.fill(episodes)
 
 
 class _Reader:

@@ -38,7 +38,8 @@ class Times:
         self._name = name
         self._is_told = date_order is not None
         orders = [date_order] if date_order else ["dmy", "mdy", "ymd"]
-        self._readings: dict[str, list[np.ndarray]] = {order: [] for order in orders}
+        # They share one buffer until a date tells them apart.
+        self._readings = dict.fromkeys(orders, bytearray())
         self._are_numbers: bool | None = None
         self.lacks_dates = False
 
@@ -57,22 +58,35 @@ class Times:
             else _microseconds(cells)
         )
         if values is None:
-            self._add_spelled(chunk)
-            return
-        for parts in self._readings.values():
-            parts.append(values)
+            self._extend(self._spelled(chunk))
+        else:
+            self._extend(dict.fromkeys(self._readings, values))
 
     def take(self) -> list[np.ndarray]:
         """Returns the whole column in each distinct way that all of it can be read."""
-        distinct: list[list[np.ndarray]] = []
-        for parts in self._readings.values():
-            if not any(all(map(np.array_equal, parts, other)) for other in distinct):
-                distinct.append(parts)
+        distinct = {id(buffer): buffer for buffer in self._readings.values()}
         self._readings = {}
-        return [np.concatenate(parts) for parts in distinct]
+        return [np.frombuffer(buffer) for buffer in distinct.values()]
 
-    def _add_spelled(self, chunk: Chunk) -> None:
-        """Parses one text for each hour, and adds the minutes and seconds to it."""
+    def _extend(self, values: dict[str, np.ndarray]) -> None:
+        """Appends each order's values, and drops the orders that have none."""
+        groups: dict[tuple[int, bytes], list[str]] = {}
+        for order, new in values.items():
+            groups.setdefault((id(self._readings[order]), new.tobytes()), []).append(
+                order
+            )
+        before, self._readings = self._readings, {}
+        for (key, new_bytes), orders in groups.items():
+            is_split = sum(other == key for other, _ in groups) > 1
+            buffer = before[orders[0]].copy() if is_split else before[orders[0]]
+            buffer += new_bytes
+            self._readings |= dict.fromkeys(orders, buffer)
+
+    def _spelled(self, chunk: Chunk) -> dict[str, np.ndarray]:
+        """Returns the chunk in each order that can read it.
+
+        It parses one text for each hour, and adds the minutes and seconds to that.
+        """
         cells = chunk.cells[self._name]
         clock = pc.extract_regex(cells, _CLOCK)
         before, minutes, seconds, after = clock.flatten()
@@ -81,25 +95,18 @@ class Times:
         places = np.asarray(hours.indices)
         within = 60e6 * _digits(minutes) + 1e6 * _digits(seconds)
         texts = hours.dictionary.to_pylist()
-        for order, parts in list(self._readings.items()):
-            values = np.array([_parse(x, order, self._is_told) for x in texts])[places]
-            if np.isnan(values).any():
-                if len(self._readings) == 1:
-                    problem = "is not a number, or a date in the order of the others."
-                    self._table.refuse(
-                        chunk, self._name, self._worst(texts)[places], problem
-                    )
-                del self._readings[order]
-            parts.append(values + within)
-
-    def _worst(self, texts: list[str]) -> np.ndarray:
-        """Returns the texts that are wrong, in the order that most of them can be read in."""
-        orders = self._readings if self._is_told else ("dmy", "mdy", "ymd")
-        wrong = [
-            np.isnan([_parse(text, order, self._is_told) for text in texts])
-            for order in orders
-        ]
-        return min((each for each in wrong if each.any()), key=np.sum)
+        parsed = {
+            order: np.array([_parse(text, order, self._is_told) for text in texts])
+            for order in self._readings
+        }
+        whole = {
+            k: x[places] + within for k, x in parsed.items() if not np.isnan(x).any()
+        }
+        if not whole:
+            wrong = min(map(np.isnan, parsed.values()), key=np.sum)
+            problem = "is not a number, or a date in the order of the others."
+            self._table.refuse(chunk, self._name, wrong[places], problem)
+        return whole
 
 
 def _microseconds(cells: pa.Array) -> np.ndarray | None:
