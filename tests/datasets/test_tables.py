@@ -241,7 +241,7 @@ def test_with_no_times_a_repeated_row_gets_a_warning(read, caplog):
         ("a.csv", b"", "is empty"),
         ("a.csv", CLEAN.split()[0].encode(), "has no rows of data"),
         ("a.parquet", b"PAR1 and no more", "cannot be read"),
-        ("a.xlsx", b"PK", "is a spreadsheet"),
+        ("a.xlsx", b"PK", "Save it as CSV"),
     ],
 )
 def test_a_file_that_holds_no_table_is_refused(tmp_path, name, content, message):

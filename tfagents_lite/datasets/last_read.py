@@ -1,32 +1,46 @@
-"""Remembers the last file that was read, so that a run reads it once.
+"""Remembers the last dataset that was read, so that a run reads it once.
 
-A dataset that was read for its spaces is held until it is taken. After that it is found
+One that was read for its spaces is held until it is taken. After that, a file's is found
 only while its user keeps it, so no memory outlives a run.
 """
 
 import weakref
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 from tfagents_lite import specs
 from tfagents_lite.datasets.dataset import Dataset
 
-_last: tuple[Any, Callable[[], Dataset | None]] = (None, lambda: None)
+
+class Identity:
+    """Tells a source, as it is now, and the options that it is read with."""
+
+    def __init__(self, source: Any, options: str) -> None:
+        self._source = source  # While it is kept, no other object has its id.
+        self.is_file = isinstance(source, Path) and source.is_file()
+        self.key: tuple[Any, ...] = (options, id(source))
+        if self.is_file:
+            stat = source.stat()
+            self.key = (options, source.resolve(), stat.st_size, stat.st_ctime_ns)
 
 
-def note(identity: Any, data: Dataset, until_taken: bool = False) -> None:
-    """`identity` tells the file and its state, or is None for data that may change unseen."""
+_last: tuple[Identity, Callable[[], Dataset | None]] | None = None
+
+
+def hold(identity: Identity, data: Dataset) -> None:
     global _last
-    if identity is not None:
-        _last = (identity, (lambda: data) if until_taken else weakref.ref(data))
+    _last = (identity, lambda: data)
 
 
-def take(identity: Any, spec: specs.EnvSpec) -> Dataset | None:
+def note(identity: Identity, data: Dataset) -> None:
+    """Other sources than files may change unseen, and so are forgotten."""
     global _last
-    known, find = _last
-    data = find()
-    if data is None or identity != known or data.spec != spec:
-        _last = (None, lambda: None)
-        return None
-    note(identity, data)
-    return data
+    _last = (identity, weakref.ref(data)) if identity.is_file else None
+
+
+def take(identity: Identity, spec: specs.EnvSpec) -> Dataset | None:
+    global _last
+    last, _last = _last, None
+    data = last[1]() if last and last[0].key == identity.key else None
+    return data if data is not None and data.spec == spec else None

@@ -79,8 +79,8 @@ def _data_in(folder: Path) -> Path | None:
     return None
 
 
-def read(source: str, spec: specs.EnvSpec) -> Dataset:
-    """Fills the dataset's rows in, one episode at a time."""
+def read(source: str, spec: specs.EnvSpec, cloning: bool) -> Dataset:
+    """Fills the dataset's rows in, one episode at a time. A clone needs no rewards."""
     dataset = open_dataset(source)
     total = int(dataset.total_steps) + int(dataset.total_episodes)
     errors.check_memory(
@@ -89,19 +89,21 @@ def read(source: str, spec: specs.EnvSpec) -> Dataset:
     columns = {
         "observation": specs.zeros(spec.observation_space, total),
         "action": specs.zeros(spec.action_space, total),
-        "reward": np.zeros(total, np.float32),
+        "reward": None if cloning else np.zeros(total, np.float32),
         **{x: np.zeros(total, bool) for x in ("terminated", "first", "has_action")},
     }
     start = 0
     with _readable(source):
-        for episode in _episodes(source, dataset, spec):
+        for episode in _episodes(source, dataset, spec, cloning):
             for column, values in zip(specs.leaves(columns), specs.leaves(episode)):
                 column[start : start + len(values)] = values
             start += len(episode["has_action"]) + 1
     return Dataset(spec, **specs.take(columns, slice(start)))
 
 
-def _episodes(source: str, dataset: Any, spec: specs.EnvSpec) -> Iterator[specs.Nest]:
+def _episodes(
+    source: str, dataset: Any, spec: specs.EnvSpec, cloning: bool
+) -> Iterator[specs.Nest]:
     """Yields each episode's fields in the spaces of `spec`. It has one more observation."""
     chosen = observations.MinariObservations()
     chosen.check(dataset.observation_space)
@@ -131,13 +133,15 @@ def _episodes(source: str, dataset: Any, spec: specs.EnvSpec) -> Iterator[specs.
         if spec.has_action_mask:
             mask = ActionMask(spec)
             checks.check_legal(mask, mask.legal(frames)[:count], actions, f"{where} ")
-        rewards = checks.conform(
-            f"{where} rewards", checks.REWARD, episode.rewards, False
-        )
-        if len(rewards) != count:
-            raise errors.UserError(
-                f"In {source}, {where} has {count} actions and {len(rewards)} rewards."
+        rewards = None
+        if not cloning:
+            rewards = checks.conform(
+                f"{where} rewards", checks.REWARD, episode.rewards, False
             )
+            if len(rewards) != count:
+                raise errors.UserError(
+                    f"In {source}, {where} has {count} actions and {len(rewards)} rewards."
+                )
         steps = np.arange(count)
         yield {
             "observation": frames,

@@ -28,8 +28,8 @@ _log = logging.getLogger(__name__)
 Source = str | os.PathLike[str] | Mapping[str, Any] | Table | Any
 """A path or a Minari id, a dict of arrays, what `Columns.read` returns, or a DataFrame."""
 
-_SPREADSHEETS = (".xlsx", ".xlsm", ".xls", ".ods")
-_FILES = (".npz", ".csv", ".tsv", ".txt", ".gz", ".parquet", *_SPREADSHEETS)
+_FILES = (".npz", ".csv", ".tsv", ".txt", ".gz", ".parquet")
+_NOT_READ = ".xlsx .xlsm .xls .ods .json .jsonl .h5 .hdf5 .npy .pkl .pickle .pt".split()
 
 
 def read(source: Source, spec: specs.EnvSpec, cloning: bool = False) -> Dataset:
@@ -47,7 +47,7 @@ def read(source: Source, spec: specs.EnvSpec, cloning: bool = False) -> Dataset:
     if data is None:
         data = _read(opened, spec, cloning)
         checks.warn_of_actions_outside(data)
-        last_read.note(identity, data)
+    last_read.note(identity, data)
     return data
 
 
@@ -74,7 +74,7 @@ def with_spaces_of(
         identity = _identity(opened, cloning)
         data = _read(opened, spec, cloning)
         spec = data.spec
-        last_read.note(identity, data, until_taken=True)
+        last_read.hold(identity, data)
     _log_spaces(spec)
     return spec
 
@@ -83,7 +83,7 @@ def _read(opened: Any, spec: specs.EnvSpec, cloning: bool) -> Dataset:
     if isinstance(opened, Table):
         return _read_table(opened, spec)
     if isinstance(opened, str):
-        return minari_io.read(opened, spec)
+        return minari_io.read(opened, spec, cloning)
     if isinstance(opened, Path) and opened.is_dir():
         return replays.read(opened, spec)
     fields = NpzFields(opened) if isinstance(opened, Path) else opened
@@ -156,10 +156,9 @@ def _open(source: Source) -> Any:
 def _is_table(source: Source) -> bool:
     if isinstance(source, str | os.PathLike):
         path = Path(source).expanduser()
-        is_npz = path.suffix.lower() == ".npz" or (
-            path.suffix.lower() not in _FILES and zipfile.is_zipfile(path)
-        )
-        return path.is_file() and not is_npz
+        if (suffix := path.suffix.lower()) in (".npz", *_NOT_READ):
+            return False
+        return path.is_file() and (suffix in _FILES or not zipfile.is_zipfile(path))
     is_frame = hasattr(source, "__arrow_c_stream__") or hasattr(source, "iloc")
     return is_frame or isinstance(source, Table)
 
@@ -177,19 +176,16 @@ def _check_file(path: Path) -> None:
             f"The dataset {path} does not exist. A relative path starts at the working "
             "directory, also on a resume."
         )
-    if path.suffix.lower() in _SPREADSHEETS:
-        raise errors.UserError(f"{path} is a spreadsheet. Save it as CSV UTF-8.")
+    if path.suffix.lower() in _NOT_READ:
+        raise errors.UserError(
+            f"{path} is a kind of file that is not read. Save it as CSV, Parquet or .npz."
+        )
 
 
-def _identity(opened: Any, cloning: bool) -> Any:
-    """Returns what must be the same for a file to be read the same. Other sources have None."""
-    path, options = opened, repr(cloning)
+def _identity(opened: Any, cloning: bool) -> last_read.Identity:
     if isinstance(opened, Table):
-        path, options = opened.data, repr(opened.columns)
-    if not (isinstance(path, Path) and path.is_file()):
-        return None
-    stat = path.stat()
-    return path.resolve(), stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns, options
+        return last_read.Identity(opened.data, repr(opened.columns))
+    return last_read.Identity(opened, repr(cloning))
 
 
 def _log_spaces(spec: specs.EnvSpec) -> None:

@@ -22,7 +22,6 @@ class Summary:
     transitions: int
     terminated: int
     returns: tuple[float, float, float] | None
-    bytes: int
 
     @classmethod
     def of(cls, data: Dataset) -> "Summary":
@@ -38,5 +37,4 @@ class Summary:
             transitions=int(data.is_step.sum()),
             terminated=int(data.terminated.sum()),
             returns=returns,
-            bytes=data.nbytes,
         )

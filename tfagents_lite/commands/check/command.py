@@ -67,7 +67,7 @@ def check(
             warm_start(runner, agent, updates=1)
             warn(advice.about_run(runner, agent, probe))
             summary = None
-            if (data := logs.dataset_of(agent)) is not None:
+            if (data := logs.with_rewards(agent)) is not None:
                 summary = Summary.of(data)
                 warn(logs.advice(agent, data))
             calls = Calls()
@@ -90,7 +90,7 @@ def check(
                 agreement=agreement.compare(
                     agent, runner.envs and runner.envs.observation, calls.arguments
                 ),
-                memory_bytes=memory + (summary.bytes if summary else 0),
+                memory_bytes=memory,
                 disk_bytes=disk,
                 steps=runner.steps,
                 time=estimate,

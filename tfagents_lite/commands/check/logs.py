@@ -7,18 +7,13 @@ import numpy as np
 
 from tfagents_lite import datasets, errors, specs
 from tfagents_lite.agents import Agent, BCAgent
-from tfagents_lite.agents.composed import ComposedAgent
+from tfagents_lite.commands import resources
 
 
-def dataset_of(agent: Agent) -> datasets.Dataset | None:
-    """Returns a prepared agent's data, if it has any."""
-    if not isinstance(agent, BCAgent):
-        logs = agent.experience.logs if isinstance(agent, ComposedAgent) else None
-        return None if logs is None else logs.data
-    data = agent.experience.data
-    if (
-        data.reward is None
-    ):  # A clone leaves some arrays unread, and they may be faulty.
+def with_rewards(agent: Agent) -> datasets.Dataset | None:
+    """Returns the agent's dataset, with the arrays that a clone skips if those are sound."""
+    data = resources.dataset_of(agent)
+    if data is not None and data.reward is None:
         with contextlib.suppress(errors.UserError):
             return datasets.read(agent._settings.dataset, agent.spec)
     return data

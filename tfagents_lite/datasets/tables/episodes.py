@@ -48,7 +48,7 @@ class EpisodeFinder:
         columns, table = self._columns, self._table
         # A row with no action at all may be an episode's last observation.
         has_action = ~np.all([is_empty(chunk.cells[x]) for x in columns.action], axis=0)
-        parts = {"rows": chunk.rows.astype(np.uint32), "has_action": has_action}
+        parts = {"has_action": has_action}
         for name in columns.observation:
             table.refuse_empty(chunk, name)
         needed = (
@@ -81,8 +81,7 @@ class EpisodeFinder:
     def finish(self) -> Episodes:
         if not self._parts:
             raise errors.UserError(f"{self._table.title} has no rows of data.")
-        rows = np.frombuffer(self._parts.pop("rows"), np.uint32)
-        order, is_new = self._order(rows)
+        order, is_new = self._order()
         has_action, terminated, truncated = (
             np.frombuffer(self._parts.pop(role), bool)[order]
             for role in ("has_action", "terminated", "truncated")
@@ -98,7 +97,7 @@ class EpisodeFinder:
         is_allowed = (is_final & is_last) | (is_new & ends_id)
         if (is_hole := ~has_action & ~is_allowed).any():
             raise self._table.refusal(
-                rows[order[is_hole.argmax()]],
+                self._table.row_numbers()[order[is_hole.argmax()]],
                 self._columns.action[0],
                 "the cell is empty. Only the last row of an episode may have no action.",
             )
@@ -111,12 +110,12 @@ class EpisodeFinder:
         flags = (np.roll(is_last, 1), terminated, has_action)
         return Episodes(destination, plan, *map(plan.spread, flags))
 
-    def _order(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _order(self) -> tuple[np.ndarray, np.ndarray]:
         """Returns the rows' order, and where in it another value of `episode` begins.
 
         Episodes go by their first time and then by name, so the file's order does not count.
         """
-        episode = self._episode_numbers(len(rows))
+        episode = self._episode_numbers(len(self._parts["has_action"]))
         readings = self._times.take() if self._times else []
         if readings:
             earliest = np.full(episode.max() + 1, np.inf)
@@ -125,7 +124,7 @@ class EpisodeFinder:
         order = np.lexsort((*readings[:1], episode)).astype(np.int32)
         is_new = np.diff(episode[order], prepend=np.int32(-1)) != 0
         if readings:
-            self._check_times(readings, order, is_new, rows)
+            self._check_times(readings, order, is_new)
         return order, is_new
 
     def _episode_numbers(self, count: int) -> np.ndarray:
@@ -144,12 +143,11 @@ class EpisodeFinder:
         readings: list[np.ndarray],
         order: np.ndarray,
         is_new: np.ndarray,
-        rows: np.ndarray,
     ) -> None:
         def refuse(bad: np.ndarray, problem: str) -> None:
             """`bad` marks the earlier of two neighbours. `problem` has room for its row."""
             if (bad := bad & ~is_new[1:]).any():
-                earlier, later = rows[order[bad.argmax() :][:2]]
+                earlier, later = self._table.row_numbers()[order[bad.argmax() :][:2]]
                 name = str(self._columns.time)
                 raise self._table.refusal(later, name, problem.format(earlier))
 

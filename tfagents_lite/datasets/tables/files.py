@@ -73,6 +73,10 @@ class TableFile(abc.ABC):
                 if len(rows):
                     yield Chunk(dict(zip(self.names, columns)), rows)
 
+    def row_numbers(self) -> np.ndarray:
+        """Reads the table again, for a message."""
+        return np.concatenate([chunk.rows for chunk in self.chunks()])
+
     def refusal(self, row: int, name: str, problem: str) -> errors.UserError:
         return errors.UserError(
             f"{self.title}, row {row}{self._numbering}, column '{name}': {problem}"

@@ -31,12 +31,9 @@ _WORDS_HINT = " If the actions are words, list them all in Columns.action_space.
 
 def read(data: Any, columns: Columns, spec: specs.EnvSpec) -> Dataset:
     """Reads the columns into the spaces of `spec`, and infers those that it lacks."""
-    reader = _Reader(
-        files.open_table(data, columns.names, columns.encoding), columns, spec
-    )
-    episodes = reader.survey()
-    pa.default_memory_pool().release_unused()  # NumPy cannot reuse what Arrow has freed.
-    return reader.fill(episodes)
+    table = files.open_table(data, columns.names, columns.encoding)
+    reader = _Reader(table, columns, spec)
+    return reader.fill(reader.survey())
 
 
 class _Reader:
@@ -75,6 +72,7 @@ class _Reader:
                 values.add_numbers(self._cells.numbers(chunk, name))
             for name, values in actions.items():
                 self._survey_actions(chunk, name, values)
+        pa.default_memory_pool().release_unused()  # NumPy cannot reuse what Arrow frees.
         episodes = finder.finish()
         check_not_empty(episodes.has_action)
         if observations:
@@ -177,7 +175,7 @@ class _Reader:
 
     def _refuse_rows(self, episodes: Episodes, forbidden: np.ndarray) -> None:
         if forbidden.any():
-            rows = np.concatenate([chunk.rows for chunk in self._table.chunks()])
+            rows = self._table.row_numbers()
             raise self._table.refusal(
                 rows[forbidden[episodes.destination].argmax()],
                 self._columns.action[0],
