@@ -8,7 +8,7 @@ tfagents-lite train --base_dir=expert --gin_files=ppo_cartpole
 tfagents-lite record --base_dir=expert --episodes=20 --dataset=demonstrations
 
 tfagents-lite train --base_dir=clone --gin_files=bc --env=CartPole-v1 \
-    --gin_bindings="BCAgent.dataset = 'demonstrations'"
+    --dataset=demonstrations
 tfagents-lite eval --base_dir=clone --episodes=100
 
 tfagents-lite train --base_dir=improved --gin_files=ppo_cartpole --steps=30000 \

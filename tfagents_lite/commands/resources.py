@@ -3,7 +3,9 @@
 import math
 from typing import NamedTuple
 
+from tfagents_lite import datasets
 from tfagents_lite.agents.agent import Agent
+from tfagents_lite.agents.bc import BCAgent
 from tfagents_lite.agents.composed import ComposedAgent
 from tfagents_lite.experiment.runner import Runner
 from tfagents_lite.networks import weights
@@ -20,6 +22,14 @@ class Needs(NamedTuple):
     disk: int  # At most this many.
 
 
+def dataset_of(agent: Agent) -> datasets.Dataset | None:
+    """Returns the data that the agent learns from, if it has any. This may read it."""
+    if isinstance(agent, BCAgent):
+        return agent.experience.data
+    logs = agent.experience.logs if isinstance(agent, ComposedAgent) else None
+    return None if logs is None else logs.data
+
+
 def estimate(runner: Runner, agent: Agent) -> Needs:
     """The agent need not be prepared, so its replay need not fit this machine."""
     layers = [layer for part in agent.parts.values() for layer in part]
@@ -31,7 +41,8 @@ def estimate(runner: Runner, agent: Agent) -> Needs:
         weights_files += runner.steps // runner.keep_weights_period
     experience = agent.experience.bytes if isinstance(agent, ComposedAgent) else 0
     saved_experience = experience if runner.save_replay else 0
+    logged = 0 if (data := dataset_of(agent)) is None else data.nbytes
     return Needs(
-        memory=_PROCESS_BYTES + checkpoint_bytes + experience,
+        memory=_PROCESS_BYTES + checkpoint_bytes + experience + logged,
         disk=checkpoint_bytes + weights_files * weight_bytes + saved_experience,
     )

@@ -43,7 +43,7 @@ def open_dataset(source: str) -> Any:
         root = _folder_of("")
         local = [str(path.parent.relative_to(root)) for path in root.rglob("data")]
         raise errors.UserError(
-            f"'{source}' is neither a Minari dataset on this machine nor an .npz file."
+            f"'{source}' is neither a file, a run's folder nor a Minari dataset on this machine."
             f"{errors.suggestion(source, local)} A relative path starts at the working "
             "directory, also on a resume. `minari download` fetches published datasets."
         )
@@ -79,8 +79,8 @@ def _data_in(folder: Path) -> Path | None:
     return None
 
 
-def read(source: str, spec: specs.EnvSpec) -> Dataset:
-    """Fills the dataset's rows in, one episode at a time."""
+def read(source: str, spec: specs.EnvSpec, cloning: bool) -> Dataset:
+    """Fills the dataset's rows in, one episode at a time. A clone needs no rewards."""
     dataset = open_dataset(source)
     total = int(dataset.total_steps) + int(dataset.total_episodes)
     errors.check_memory(
@@ -89,19 +89,21 @@ def read(source: str, spec: specs.EnvSpec) -> Dataset:
     columns = {
         "observation": specs.zeros(spec.observation_space, total),
         "action": specs.zeros(spec.action_space, total),
-        "reward": np.zeros(total, np.float32),
+        "reward": None if cloning else np.zeros(total, np.float32),
         **{x: np.zeros(total, bool) for x in ("terminated", "first", "has_action")},
     }
     start = 0
     with _readable(source):
-        for episode in _episodes(source, dataset, spec):
+        for episode in _episodes(source, dataset, spec, cloning):
             for column, values in zip(specs.leaves(columns), specs.leaves(episode)):
                 column[start : start + len(values)] = values
             start += len(episode["has_action"]) + 1
     return Dataset(spec, **specs.take(columns, slice(start)))
 
 
-def _episodes(source: str, dataset: Any, spec: specs.EnvSpec) -> Iterator[specs.Nest]:
+def _episodes(
+    source: str, dataset: Any, spec: specs.EnvSpec, cloning: bool
+) -> Iterator[specs.Nest]:
     """Yields each episode's fields in the spaces of `spec`. It has one more observation."""
     chosen = observations.MinariObservations()
     chosen.check(dataset.observation_space)
@@ -117,12 +119,8 @@ def _episodes(source: str, dataset: Any, spec: specs.EnvSpec) -> Iterator[specs.
                 f"environment's are {spec.observation_space}. Bind MinariObservations.keys "
                 "to the one key that holds those."
             )
-        frames = checks.conform(
-            f"{where} observations", spec.observation_space, frames, is_action=False
-        )
-        actions = checks.conform(
-            f"{where} actions", spec.action_space, episode.actions, is_action=True
-        )
+        frames = checks.observations(f"{where} observations", spec, frames)
+        actions = checks.actions(f"{where} actions", spec, episode.actions)
         count = checks.length("actions", actions)
         shown = checks.length("observations", frames)
         if shown != count + 1:
@@ -135,13 +133,15 @@ def _episodes(source: str, dataset: Any, spec: specs.EnvSpec) -> Iterator[specs.
         if spec.has_action_mask:
             mask = ActionMask(spec)
             checks.check_legal(mask, mask.legal(frames)[:count], actions, f"{where} ")
-        rewards = checks.conform(
-            f"{where} rewards", checks.REWARD, episode.rewards, is_action=False
-        )
-        if len(rewards) != count:
-            raise errors.UserError(
-                f"In {source}, {where} has {count} actions and {len(rewards)} rewards."
+        rewards = None
+        if not cloning:
+            rewards = checks.conform(
+                f"{where} rewards", checks.REWARD, episode.rewards, False
             )
+            if len(rewards) != count:
+                raise errors.UserError(
+                    f"In {source}, {where} has {count} actions and {len(rewards)} rewards."
+                )
         steps = np.arange(count)
         yield {
             "observation": frames,

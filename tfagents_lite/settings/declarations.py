@@ -161,6 +161,7 @@ AGENTS = {
 """The agents' arguments. A name means the same in all, unless an agent is named with it."""
 
 OTHERS = {
+    "Columns.action_space": Setting(),
     "GridCNN.initializer": Setting(),
     "Hindsight.*": Setting(),
     "ImpalaCNN.initializer": Setting(),

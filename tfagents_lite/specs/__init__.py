@@ -9,6 +9,7 @@ from tfagents_lite.specs.env_spec import (
     EnvSpec,
     Task,
 )
+from tfagents_lite.specs.flat import element_columns, elements
 from tfagents_lite.specs.gym_spaces import (
     batch,
     children,
@@ -17,6 +18,7 @@ from tfagents_lite.specs.gym_spaces import (
     value_range,
     zeros,
 )
+from tfagents_lite.specs.labels import Labels
 from tfagents_lite.specs.nests import (
     Nest,
     from_leaves,
@@ -39,12 +41,15 @@ __all__ = [
     "UNKNOWN",
     "EnvSpec",
     "FrameRows",
+    "Labels",
     "Nest",
     "Step",
     "Task",
     "batch",
     "children",
     "choices",
+    "element_columns",
+    "elements",
     "from_leaves",
     "leaves",
     "leaves_by_path",
