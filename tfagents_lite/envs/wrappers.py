@@ -129,10 +129,12 @@ def warn_of_unread_mask(env: gym.Env, info: Mapping[str, Any]) -> bool:
 
 
 for _name in (
+    "AddRenderObservation",
     "ClipReward",
     "FilterObservation",
     "FlattenObservation",
     "GrayscaleObservation",
+    "RepeatAction",
     "RescaleAction",
     "ResizeObservation",
     "TimeAwareObservation",
