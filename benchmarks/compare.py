@@ -28,6 +28,7 @@ HERE = Path(__file__).parent
 PACKAGES = {
     "sb3": "torch==2.13.0 stable-baselines3 sb3-contrib sbx-rl cpprb ale-py box2d pygame-ce opencv-python-headless",
     "dopamine": "dopamine-rl",
+    "d3rlpy": "torch==2.13.0 d3rlpy mujoco imageio box2d pygame",
 }
 PARTS = ("environment", "acting", "replay", "update")
 REPLAY = "replay_cycle.py"
@@ -86,6 +87,7 @@ ROWS = {
 def python_of(peer):
     if peer is None:
         return sys.executable
+    peer = "sb3" if peer == "sbx" else peer  # They share an environment.
     folder = Path(PEERS.value, peer)
     if not (folder / "installed").exists():
         packages = PACKAGES[peer].split() + ["jax[cuda12]"] * (
@@ -123,7 +125,8 @@ def run_row(name):
     for repeat in range(REPEATS.value):
         for side, command in sides.items():
             result = measure(*command)
-            if repeat == 0 and command[1] == "peer_sb3.py" and "pong" not in name:
+            on_pytorch = command[1] in ("peer_sb3.py", "peer_d3rlpy.py")
+            if repeat == 0 and on_pytorch and "pong" not in name:
                 # PyTorch can be quicker on one thread. The peer keeps the better setting.
                 single = measure(*command, "1")
                 if single["rate"] > result["rate"]:

@@ -71,7 +71,7 @@ def ours(preset, dataset, env, seed):
 
 
 def theirs(name, arrays, env, seed):
-    arguments = map(str, [name, arrays, env, seed, UPDATES, 1])
+    arguments = map(str, [name, 1, arrays, env, seed, UPDATES])
     command = [python_of("d3rlpy"), HERE / "peer_d3rlpy.py", *arguments]
     done = subprocess.run(command, capture_output=True, text=True, check=True)
     return done.stdout.splitlines()[-1]

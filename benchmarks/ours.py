@@ -9,7 +9,7 @@ import sys
 import tempfile
 import time
 
-from workloads import Stopwatch, named
+from workloads import Stopwatch, named, random_logs
 
 import tfagents_lite
 from tfagents_lite import agents, replay
@@ -76,8 +76,15 @@ def run(workload, *options, env=None):
     files += [option for option in options if "=" not in option]
     with tempfile.TemporaryDirectory() as folder:
         steps = workload.warm_up + workload.timed
+        logs = random_logs() if workload.peer == "d3rlpy" else None
         tfagents_lite.train(
-            folder, files, bindings, env=env, steps=steps, callbacks=[Timer(workload)]
+            folder,
+            files,
+            bindings,
+            env=env,
+            dataset=logs,
+            steps=steps,
+            callbacks=[Timer(workload)],
         )
 
 

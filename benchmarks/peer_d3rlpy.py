@@ -1,9 +1,10 @@
-"""Trains d3rlpy on a file of arrays, and prints its score and its updates a second.
+"""Times d3rlpy, or trains it on a file of arrays and prints its score.
 
-Usage: python peer_d3rlpy.py iql|td3_bc|cql ARRAYS.npz ENV SEED UPDATES [THREADS]
+Usage: python peer_d3rlpy.py iql|td3_bc [THREADS]
+       python peer_d3rlpy.py iql|td3_bc|cql THREADS ARRAYS.npz ENV SEED UPDATES
 
 IQL and TD3+BC have the settings of d3rlpy's own reproductions. Its discrete CQL has those of
-our preset, because its defaults are for millions of updates. With no ENV, it is only timed.
+our preset, because its defaults are for millions of updates.
 """
 
 import sys
@@ -13,9 +14,7 @@ import gymnasium as gym
 import numpy as np
 import torch
 from d3rlpy import algos, optimizers, preprocessing
-from workloads import Stopwatch
-
-WARM_UP = 100
+from workloads import WORKLOADS, Stopwatch, random_logs
 
 
 def configure(name, rewards, updates):
@@ -58,28 +57,34 @@ def score(agent, env_id):
     return returns.mean()
 
 
-def main(name, path, env_id, seed, updates, threads=2):
-    torch.set_num_threads(int(threads))
-    d3rlpy.seed(int(seed))
-    updates, arrays, watch = int(updates), dict(np.load(path)), Stopwatch()
+def fit(name, arrays, updates, callback=None):
     agent = configure(name, arrays["rewards"], updates).create()
-
-    def start_clock(_, epoch, step):
-        if step == WARM_UP:
-            watch.start(step)
-
     agent.fit(
         d3rlpy.dataset.MDPDataset(**arrays),
         n_steps=updates,
         n_steps_per_epoch=updates,
         show_progress=False,
         logger_adapter=d3rlpy.logging.NoopAdapterFactory(),
-        callback=start_clock,
+        callback=callback,
     )
-    if env_id:
+    return agent
+
+
+def main(name, threads=2, path=None, env_id=None, seed=0, updates=0):
+    torch.set_num_threads(int(threads))
+    d3rlpy.seed(int(seed))
+    if path:
+        agent = fit(name, dict(np.load(path)), int(updates))
         print(f"{name} seed {seed}: evaluation {score(agent, env_id):.1f}")
-    else:
-        watch.stop(updates)
+        return
+    workload, watch = WORKLOADS[name], Stopwatch()
+
+    def start_clock(agent, epoch, step):
+        if step == workload.warm_up:
+            watch.start(step)
+
+    fit(name, random_logs(), workload.warm_up + workload.timed, start_clock)
+    watch.stop(workload.warm_up + workload.timed)
 
 
 if __name__ == "__main__":

@@ -14,6 +14,9 @@ gymnasium.register_envs(ale_py)
 
 
 def make(name):
+    if name == "her_reach":
+        her = {"replay_buffer_class": sb3.HerReplayBuffer, "learning_starts": 100}
+        return sb3.SAC("MultiInputPolicy", gymnasium.make("goal_task:Reach-v0"), **her)
     algorithm, _, task = name.rpartition("_")
     copies = 8 if "ppo" in algorithm else 1
     recurrent = algorithm == "ppo_lstm"

@@ -8,8 +8,11 @@ from workloads import WORKLOADS, Stopwatch
 
 
 def make(name):
-    if name == "sac_pendulum":
-        return sbx.SAC("MlpPolicy", "Pendulum-v1", learning_starts=100)
+    if name.endswith("_pendulum"):
+        kind = {"sac": sbx.SAC, "tqc": sbx.TQC, "crossq": sbx.CrossQ}[
+            name.partition("_")[0]
+        ]
+        return kind("MlpPolicy", "Pendulum-v1", learning_starts=100)
     if name == "ppo_cartpole":
         envs = make_vec_env("CartPole-v1", 8)
         return sbx.PPO("MlpPolicy", envs, n_steps=32, batch_size=256, n_epochs=20)

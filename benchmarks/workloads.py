@@ -1,6 +1,6 @@
 """What `compare.py` and `gpu.py` time. Both sides have the same network, batch size and replay
 ratio and, but for `parallel`, number of environments.
-Every measuring script imports this, so it needs no package.
+Every measuring script imports this, so it needs no package but NumPy.
 """
 
 import dataclasses
@@ -9,6 +9,8 @@ import os
 import resource
 import sys
 import time
+
+import numpy as np
 
 LEARNING_STARTS = 200
 DRY_RUN_VARIABLE = "BENCHMARK_DRY_RUN"
@@ -29,6 +31,8 @@ _ATARI_DQN = (
     f"DQNAgent.min_replay_history = {LEARNING_STARTS}",
     "DQNAgent.epsilon_decay_period = 1",  # So that the network chooses the actions.
 )
+_EARLY_SAC = "SACAgent.min_replay_history = 100"
+_PENDULUM = "make_env.env = 'Pendulum-v1'"
 WORKLOADS = {
     "dqn_pong": Workload(
         "sb3", 256, 768, "dqn_atari", (*_ATARI_DQN, "NatureCNN.padding = 'valid'")
@@ -58,6 +62,15 @@ WORKLOADS = {
     "sac_pendulum": Workload(
         "sb3", 150, 300, "sac_pendulum", ("SACAgent.hidden_sizes = [256, 256]",)
     ),
+    "her_reach": Workload(
+        "sb3", 150, 450, "sac_her", ("make_env.env = 'goal_task:Reach-v0'", _EARLY_SAC)
+    ),
+    "tqc_pendulum": Workload("sbx", 150, 600, "tqc_mujoco", (_PENDULUM, _EARLY_SAC)),
+    "crossq_pendulum": Workload(
+        "sbx", 120, 120, "crossq_mujoco", (_PENDULUM, _EARLY_SAC)
+    ),
+    "iql": Workload("d3rlpy", 100, 600, "iql"),
+    "td3_bc": Workload("d3rlpy", 100, 600, "td3_bc"),
 }
 
 # A GPU needs more steps for a few seconds' work. No window holds the first copy to a target
@@ -88,6 +101,18 @@ def named(name):
     if DRY_RUN_VARIABLE in os.environ:
         return dataclasses.replace(workload, warm_up=128, timed=128)
     return workload
+
+
+def random_logs(rows=20_000):
+    """Returns a dataset of HalfCheetah's sizes."""
+    rng = np.random.default_rng(0)
+    return {
+        "observations": rng.normal(size=(rows, 17)).astype("f"),
+        "actions": rng.uniform(-1, 1, (rows, 6)).astype("f"),
+        "rewards": rng.normal(size=rows).astype("f"),
+        "terminals": np.zeros(rows),
+        "timeouts": np.arange(rows) % 1000 == 999,
+    }
 
 
 class Stopwatch:
