@@ -77,10 +77,11 @@ def share_docked(model, crafts=1000):
     return has_docked.mean()
 
 
-def main(folder, steps=None):
+def main(folder):
     run, out = Path(folder, "run"), Path(folder, "policy")
-    bindings = {"Runner.info_keys": ["docked"]}
-    tfagents_lite.train(run, "ppo_batched", bindings, env="Docking-v0", steps=steps)
+    # Docking takes some 30 steps. At the preset's gamma of 0.99, some seeds learn it late.
+    bindings = {"PPOAgent.gamma": 0.97, "Runner.info_keys": ["docked"]}
+    tfagents_lite.train(run, "ppo_batched", bindings, env="Docking-v0")
     tfagents_lite.export(run, out=out, format="onnx")
     return share_docked(out / "policy.onnx")
 
