@@ -132,14 +132,18 @@ def test_a_clone_is_tuned_by_its_validation_loss(tmp_path):
         episode_starts=np.tile([True, False], 20),
     )
     bindings = [
-        f"BCAgent.dataset = '{tmp_path}/data.npz'",
         "BCAgent.jit_compile = False",
         "BCAgent.learning_rate = 0.0",
         "Runner.eval_episodes = 0",
         "Runner.eval_period = 0",
     ]
     search = ["BCAgent.learning_rate=1e-9,0.01"]
-    options = {"env": "toys:Cue-v0", "steps": 10, "trials": 2, "fresh_seeds": 1}
+    options = {
+        "dataset": f"{tmp_path}/data.npz",
+        "steps": 10,
+        "trials": 2,
+        "fresh_seeds": 1,
+    }
     with without_ray():
         printed = tune(
             tmp_path / "tune", search, ["bc"], bindings, leaders=1, **options

@@ -24,6 +24,7 @@ from tfagents_lite.specs.flat import Element
 
 _log = logging.getLogger(__name__)
 
+_PLACE_BYTES = 8  # For each row, to know where it goes.
 _SORTING_BYTES = 40  # For each row, while the rows are put in order.
 _BOUNDS_HINT = " For bounds, write Columns.action_space = {'low': ..., 'high': ...}."
 _WORDS_HINT = " If the actions are words, list them all in Columns.action_space."
@@ -59,7 +60,9 @@ class _Reader:
         step_bytes = 4 * (len(columns.observation) + len(columns.action))
         if spec.observation_space is not specs.UNKNOWN:
             step_bytes = spec.step_bytes
-        self._check_fits(self._table.num_rows, max(step_bytes, _SORTING_BYTES))
+        self._check_fits(
+            self._table.num_rows, max(step_bytes + _PLACE_BYTES, _SORTING_BYTES)
+        )
         observations, actions = {}, {}
         if spec.observation_space is specs.UNKNOWN:
             observations = {x: inference.Values(x, 0) for x in columns.observation}
