@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 from tfagents_lite.datasets.tables.files import (
     Chunk,
     TableFile,
+    converted,
     is_empty,
     is_text,
     matches,
@@ -73,13 +74,10 @@ class Cells:
         if not self._marks[name] and (_has(cells, ".") or _has(cells, ",")):
             self._marks[name] = self._choose_mark(chunk, name)
         mark = self._marks[name] or "."
-        try:  # Nearly every chunk is this plain.
-            if mark == ".":
-                return cells.cast(pa.float64())
-            if not _has(cells, "."):
-                return pc.replace_substring(cells, ",", ".").cast(pa.float64())
-        except pa.ArrowInvalid:
-            pass
+        if mark == "." or not _has(cells, "."):  # Nearly every chunk is this plain.
+            plain = cells if mark == "." else pc.replace_substring(cells, ",", ".")
+            if (values := converted(plain, pa.float64())) is not None:
+                return values
         # Each distinct text is read once, as a column of flags has only two.
         encoded = cells.dictionary_encode(null_encoding="encode")
         texts, places = encoded.dictionary, np.asarray(encoded.indices)

@@ -151,6 +151,15 @@ def is_text(cells: pa.Array) -> bool:
     return cells.type == pa.string()
 
 
+def converted(cells: pa.Array, kind: pa.DataType) -> pa.Array | None:
+    """Returns the cells as Arrow reads them by itself, or None if it cannot."""
+    try:
+        cells[:1].cast(kind, safe=False)  # Failing in every cell is slow.
+        return cells.cast(kind, safe=False)
+    except pa.ArrowException:
+        return None
+
+
 def matches(cells: pa.Array, pattern: str) -> np.ndarray:
     """Returns which texts match as a whole, in any letter case. An empty cell does not."""
     found = pc.match_substring_regex(cells, f"^(?:{pattern})$", ignore_case=True)

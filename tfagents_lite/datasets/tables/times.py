@@ -10,7 +10,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tfagents_lite.datasets.tables.cells import ANY_NUMBER, Cells
-from tfagents_lite.datasets.tables.files import Chunk, TableFile, is_text, matches
+from tfagents_lite.datasets.tables.files import (
+    Chunk,
+    TableFile,
+    converted,
+    is_text,
+    matches,
+)
 
 HALF_A_DAY = 12 * 3600e6  # Dates become microseconds.
 
@@ -113,11 +119,8 @@ def _microseconds(cells: pa.Array) -> np.ndarray | None:
     """Reads Arrow's own dates and times, and text in ISO 8601."""
     kinds = [pa.timestamp("us"), pa.timestamp("us", "UTC")]
     for kind in (*kinds, pa.time64("us"), pa.duration("us")):
-        try:
-            moments = cells.cast(kind, safe=False)
-        except pa.ArrowException:
-            continue
-        return np.asarray(moments.cast(pa.int64()), np.float64)
+        if (moments := converted(cells, kind)) is not None:
+            return np.asarray(moments.cast(pa.int64()), np.float64)
     return None
 
 
