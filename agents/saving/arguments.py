@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import gin
 import numpy as np
 
-from tfagents_lite import errors, networks
+from tfagents_lite import errors, networks, specs
 from tfagents_lite.agents.continuous.values import TruncatedQuantiles
 from tfagents_lite.agents.dqn import values
 from tfagents_lite.settings.declarations import Need
@@ -38,7 +38,9 @@ def describe(agent: "Agent") -> dict[str, Any]:
         positional, keywords = agent._given
         names = list(inspect.signature(kind.__init__).parameters)[1:]
         given = _bound(kind) | dict(zip(names, positional)) | keywords
-        own = {k: _describe(v) for k, v in given.items() if v is not agent.task}
+        own = {
+            k: _describe(v) for k, v in given.items() if not isinstance(v, specs.Task)
+        }
         own = {
             k: v for k, v in own.items() if v != _UNKNOWN or k not in settings.declared
         }
