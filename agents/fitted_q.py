@@ -111,7 +111,9 @@ class Evaluation:
         total = np.zeros(NUM_FITS)
         bar = tqdm.trange(1, len(ranges), desc="Fitting", leave=False, disable=None)
         for horizon in bar:
-            self._fit_one_more_step(*ranges[horizon - 1 : horizon + 1], len(ranges) - 1)
+            self._fit_one_more_step(
+                ranges[horizon - 1], ranges[horizon], len(ranges) - 1
+            )
             due, size = rows[horizons == horizon], self._settings.batch_size
             for start in range(0, len(due), size):
                 some = due[start : start + size]
@@ -131,7 +133,7 @@ class Evaluation:
         spread = np.std(reward + goes_on * levels[-1])
         self._unit = float(spread * math.sqrt(expected_steps[-1])) or 1e-6
         bounds = np.outer([min(reward.min(), 0), max(reward.max(), 0)], most_steps)
-        return [_Range(*each) for each in np.float32([levels, *bounds]).T]
+        return [_Range(*each) for each in np.array([levels, *bounds], np.float32).T]
 
     def _fit_one_more_step(self, before: _Range, now: _Range, horizon: int) -> None:
         settings, data = self._settings, self._data

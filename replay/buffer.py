@@ -26,7 +26,7 @@ class Batch(NamedTuple):
     next_observation: specs.Nest  # The stack k steps later.
     weight: np.ndarray  # Importance weights.
     key: Any  # For `set_priorities`; None inside a graph.
-    extras: dict[str, np.ndarray]
+    extras: dict[str, specs.Nest]
 
 
 @gin.configurable

@@ -10,6 +10,8 @@ from tfagents_lite import specs
 from tfagents_lite.agents import Agent, Choice
 from tfagents_lite.optimizers import FusedAdam
 
+AGENTS = {"iql": "IQLAgent", "td3_bc": "TD3Agent", "cql": "DQNAgent"}
+
 
 def log(env, behave, episodes, seed=0):
     """Returns D4RL's arrays for `behave(rng, env, observation)` playing."""
@@ -31,6 +33,12 @@ def log(env, behave, episodes, seed=0):
         "terminals": np.array(terminals),
         "timeouts": np.array(timeouts),
     }
+
+
+def at_random(env, episodes=50):
+    env = env()
+    env.action_space.seed(0)
+    return log(env, lambda *_: env.action_space.sample(), episodes)
 
 
 class Fork(gym.Env):

@@ -158,6 +158,28 @@ class Reach(Toy):
         return -abs(action - self.goal).sum()
 
 
+class Spot(Toy):
+    """Lights one half of the picture, and pays minus the distance of the action from that side."""
+
+    length, ending, side = 5, "truncated", 24
+    action_space = spaces.Box(-1, 1, (1,))
+
+    def __init__(self, **attributes):
+        super().__init__(**attributes)
+        self.observation_space = spaces.Box(0, 255, (self.side, self.side, 3), np.uint8)
+
+    def observe(self):
+        self.goal = self.np_random.choice([-0.6, 0.6])
+        frame = np.zeros(self.observation_space.shape, np.uint8)
+        half = self.side // 2
+        frame[:, half:] = 255 * (self.goal > 0)
+        frame[:, :half] = 255 * (self.goal < 0)
+        return frame
+
+    def pay(self, action):
+        return -abs(action - self.goal).sum()
+
+
 class Masked(Toy):
     """Of actions 5, 6 and 7, the best (7) or the next (6) is illegal. Taking it fails."""
 

@@ -15,11 +15,11 @@ from tfagents_lite.agents.saving.weights_file import Route
 from tfagents_lite.replay import ReplayBuffer
 from tfagents_lite.replay.journal import Journal
 from tfagents_lite.storage import archive, migrations
+from tfagents_lite.storage.layout import AGENT
 
 if TYPE_CHECKING:
     from tfagents_lite.agents.agent import Agent
 
-FILE = "agent.npz"
 _REPLAY = "replay"
 
 
@@ -31,7 +31,7 @@ def save(agent: "Agent", folder: Path) -> None:
     try:
         folder.mkdir(parents=True, exist_ok=True)
         if agent.replay is None:
-            archive.save(folder / FILE, saved)
+            archive.save(folder / AGENT, saved)
             return
         journal = Journal(folder / _REPLAY, agent.replay.storage)
         chunks = journal.write(str(time.time_ns()))  # A name that no earlier save has.
@@ -40,7 +40,7 @@ def save(agent: "Agent", folder: Path) -> None:
             "chunks": chunks,
             "ring_size": agent.replay.storage.ring_size,
         }
-        archive.save(folder / FILE, saved)
+        archive.save(folder / AGENT, saved)
         # The next save deletes what this one cannot.
         with contextlib.suppress(OSError):
             journal.commit(chunks)
@@ -52,12 +52,12 @@ def save(agent: "Agent", folder: Path) -> None:
 
 def load(agent: "Agent", folder: Path, weights_only: bool) -> None:
     """If it is refused, the agent is as it was."""
-    if not (folder / FILE).is_file():
+    if not (folder / AGENT).is_file():
         raise errors.UserError(
-            f"{folder} has no {FILE}, so agent.save did not write it. For a folder that "
+            f"{folder} has no {AGENT}, so agent.save did not write it. For a folder that "
             "`train` wrote, use tfagents_lite.load."
         )
-    saved = migrations.read_weights(folder / FILE, agent.spec)
+    saved = migrations.read_weights(folder / AGENT, agent.spec)
     if weights_only:
         weights_file.load(agent, saved, folder, Route.WARM_START)
         return

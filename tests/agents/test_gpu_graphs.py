@@ -7,7 +7,10 @@ import collections
 import functools
 import sys
 
+import goal_toys
+import gymnasium as gym
 import numpy as np
+import offline_toys
 import pytest
 import tensorflow as tf
 import toys
@@ -97,7 +100,12 @@ def task_of(preset):
         return functools.partial(toys.PixelDoor, length=8)
     if "minigrid" in preset:
         return None
-    continuous = preset == "sac" or "mujoco" in preset or "pendulum" in preset
+    if preset.endswith("_her"):
+        return goal_toys.Point if preset == "sac_her" else goal_toys.Bits
+    if preset == "td3_pixels":
+        return toys.Spot
+    continuous = preset in ("sac", "td3_bc", "tqc") or "mujoco" in preset
+    continuous |= "pendulum" in preset
     return "Pendulum-v1" if continuous else "CartPole-v1"
 
 
@@ -109,6 +117,9 @@ def small_settings(preset):
     if agent in ("DQNAgent", "SACAgent", "TD3Agent"):
         bindings |= {f"{agent}.min_replay_history": 8, f"{agent}.batch_size": 2}
         bindings |= {"Runner.num_envs": 2, f"{agent}.replay_capacity": 1000}
+    if preset in offline_toys.AGENTS:
+        env = functools.partial(gym.make, task_of(preset))
+        bindings[f"{agent}.dataset"] = offline_toys.at_random(env, 1)
     if agent == "BCAgent":
         shape = (4, 36, 36) if "atari" in preset else (4, 4)
         frames = np.zeros(shape, np.uint8)
@@ -136,14 +147,16 @@ def graphs_of(files, monkeypatch):
         if envs := runner.envs:
             envs.reset(0)
             agent.actor.act(envs.observation, envs.first)
-        while agent._averages.sums.get("loss", [0, 0])[1] < 1 + ("td3" in files[0]):
+        updates = agent._settings.get("policy_delay", 1)
+        while agent._averages.sums.get("loss", [0, 0])[1] < updates:
             if envs:
                 agent.observe(envs.step(agent.act(envs.observation, envs.first)))
             else:
                 agent.update()
         if agent.replay is not None:
             agent._sync_targets()
-        assert isinstance(agent.actor.stacker, DeviceStacker) == ("atari" in files[0])
+        has_big_frames = "atari" in files[0] or "pixels" in files[0]
+        assert isinstance(agent.actor.stacker, DeviceStacker) == has_big_frames
         runner.close()
     return [trace.concrete for trace in traces]
 
@@ -156,7 +169,8 @@ def graphs_of(files, monkeypatch):
 )
 def test_a_presets_graphs_stay_on_a_gpu(files, monkeypatch):
     graphs = graphs_of(files, monkeypatch)
-    assert len(graphs) >= (1 if files[0].startswith("bc") else 2)
+    is_offline = files[0].startswith("bc") or files[0] in offline_toys.AGENTS
+    assert len(graphs) >= (1 if is_offline else 2)
     assert set().union(*map(faults, graphs)) == set()
 
 

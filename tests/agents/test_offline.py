@@ -8,6 +8,7 @@ import pytest
 import tensorflow as tf
 import toys
 from gymnasium import spaces
+from offline_toys import at_random
 from support import StopAt, assert_same_run, build, score
 
 import tfagents_lite
@@ -15,14 +16,8 @@ from tfagents_lite import errors, networks, specs
 from tfagents_lite.agents import DQNAgent, IQLAgent, SACAgent, TD3Agent
 from tfagents_lite.replay import Batch
 
-AGENTS = {"iql": "IQLAgent", "td3_bc": "TD3Agent", "cql": "DQNAgent", "bc": "BCAgent"}
+AGENTS = offline_toys.AGENTS | {"bc": "BCAgent"}
 BOX_ACTIONS = functools.partial(toys.Endless, action_space=spaces.Box(-1, 1, (1,)))
-
-
-def at_random(env, episodes=50):
-    env = env()
-    env.action_space.seed(0)
-    return offline_toys.log(env, lambda *_: env.action_space.sample(), episodes)
 
 
 def offline(kind, env, data=None, **settings):

@@ -8,7 +8,6 @@ import offline_toys
 import pytest
 import tensorflow as tf
 import toys
-from gymnasium import spaces
 from support import StopAt, advance, assert_same_run, build, rows, score
 
 import tfagents_lite
@@ -41,28 +40,6 @@ def small(kind, env=toys.Reach, **settings):
         "learning_rate": 3e-3,
     }
     return build(kind, env, **defaults | settings)
-
-
-class Spot(toys.Toy):
-    """Lights one half of the picture, and pays minus the distance of the action from that side."""
-
-    length, ending, side = 5, "truncated", 24
-    action_space = spaces.Box(-1, 1, (1,))
-
-    def __init__(self, **attributes):
-        super().__init__(**attributes)
-        self.observation_space = spaces.Box(0, 255, (self.side, self.side, 3), np.uint8)
-
-    def observe(self):
-        self.goal = self.np_random.choice([-0.6, 0.6])
-        frame = np.zeros(self.observation_space.shape, np.uint8)
-        half = self.side // 2
-        frame[:, half:] = 255 * (self.goal > 0)
-        frame[:, :half] = 255 * (self.goal < 0)
-        return frame
-
-    def pay(self, action):
-        return -abs(action - self.goal).sum()
 
 
 def test_tqc_drops_the_highest_of_all_critics_quantiles_and_its_actor_takes_their_mean():
@@ -169,7 +146,7 @@ PIXELS = {
 
 def test_td3_pixels_learns_a_drawn_task(tmp_path):
     bindings = PIXELS | {"TD3Agent.learning_rate": 2e-3, "TD3Agent.gamma": 0.0}
-    tfagents_lite.train(tmp_path, "td3_pixels", bindings, env=Spot, steps=1_200)
+    tfagents_lite.train(tmp_path, "td3_pixels", bindings, env=toys.Spot, steps=1_200)
     # The best constant action scores -3.
     assert float(rows(tmp_path, "evaluations")[-1]["mean_return"]) > -1.2
 
@@ -177,7 +154,7 @@ def test_td3_pixels_learns_a_drawn_task(tmp_path):
 @pytest.mark.slow
 def test_td3_pixels_makes_updates_at_full_size(tmp_path):
     bindings = {"TD3Agent.min_replay_history": 50, "Runner.eval_episodes": 1}
-    env = functools.partial(Spot, side=84)
+    env = functools.partial(toys.Spot, side=84)
     tfagents_lite.train(tmp_path, "td3_pixels", bindings, env=env, steps=56)
     assert np.isfinite(float(rows(tmp_path, "metrics")[-1]["actor_loss"]))
     saved = tfagents_lite.experiment.checkpoints.read_weights(tmp_path, "last")
@@ -237,7 +214,7 @@ HINDSIGHT = {
     [
         (["tqc", "sac_her"], goal_toys.Point, QUICK_SAC | HINDSIGHT),
         (["crossq_mujoco"], toys.Reach, QUICK_SAC | {"SACAgent.critic_sizes": [8]}),
-        (["td3_pixels"], Spot, PIXELS | {"TD3Agent.min_replay_history": 20}),
+        (["td3_pixels"], toys.Spot, PIXELS | {"TD3Agent.min_replay_history": 20}),
     ],
     ids=["hindsight and tqc", "crossq", "pixels"],
 )

@@ -91,17 +91,15 @@ def test_probabilities_are_those_that_a_clone_samples_by(tmp_path):
     assert result.value is None and result.q_values is None
 
 
-@pytest.mark.parametrize(
-    ("agent", "has_value"), [("sac", False), ("td3", False), ("ppo", True)]
-)
-def test_continuous_actions_have_no_probabilities(agent, has_value, tmp_path):
+@pytest.mark.parametrize("agent", ["sac", "td3", "ppo"])
+def test_continuous_actions_have_a_value_and_no_probabilities(agent, tmp_path):
     env = functools.partial(
         toys.Anything, observation_space=VECTOR, action_space=VECTOR
     )
     result = tfagents_lite.load(make_run(tmp_path, agent, env)).step(X)
     assert VECTOR.contains(result.action)
     assert result.q_values is None and result.probabilities is None
-    assert (result.value is not None) == has_value
+    assert np.isfinite(result.value)
 
 
 @pytest.mark.parametrize("extras", ["none", "tuple", "unbatched", "value"])

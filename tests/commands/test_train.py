@@ -1,7 +1,10 @@
+import functools
 import logging
 
 import gin
+import gymnasium as gym
 import numpy as np
+import offline_toys
 import pytest
 import toys
 from support import QUICK_DQN, assert_same_run, rows
@@ -190,8 +193,12 @@ def test_a_preset_names_its_source_and_uses_all_its_bindings(preset, caplog):
     assert "# Source:" in header and "# Departures" in header
     stand_ins = {
         **dict.fromkeys(("bc", "dqn", "ppo", "ppo_lstm"), "CartPole-v1"),
+        **dict.fromkeys(("cql", "iql", "ppo_batched"), "CartPole-v1"),
         "bc_atari": "ALE/Pong-v5",
-        "sac": "Pendulum-v1",
+        **dict.fromkeys(("sac", "td3_bc", "tqc"), "Pendulum-v1"),
+        "sac_her": "goal_toys:Point-v0",
+        "dqn_her": "goal_toys:Bits-v0",
+        "td3_pixels": toys.Spot,
         "dqn_minatar": "toys:PixelDoor-v0",
     }
     env = "Pendulum-v1" if "mujoco" in preset else stand_ins.get(preset)
@@ -199,6 +206,9 @@ def test_a_preset_names_its_source_and_uses_all_its_bindings(preset, caplog):
     if preset.startswith("bc"):
         frames = np.zeros((1, 4) if preset == "bc" else (1, 84, 84), np.uint8)
         shorthands["BCAgent.dataset"] = {"observations": frames, "actions": [0]}
+    if preset in offline_toys.AGENTS:
+        logs = offline_toys.at_random(functools.partial(gym.make, env), 1)
+        shorthands[f"{offline_toys.AGENTS[preset]}.dataset"] = logs
     with parsing.isolated():
         parsing.parse(preset, [], shorthands)
         runner = (

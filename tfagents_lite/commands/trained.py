@@ -16,7 +16,7 @@ import numpy as np
 from tfagents_lite import agents, errors, networks, specs
 from tfagents_lite.agents.acting.actor import Actor
 from tfagents_lite.agents.agent import Agent
-from tfagents_lite.agents.saving import agent_folder, arguments, weights_file
+from tfagents_lite.agents.saving import arguments, weights_file
 from tfagents_lite.commands.log import show_messages
 from tfagents_lite.config import operative, parsing, values
 from tfagents_lite.config.mistakes import Key
@@ -29,6 +29,7 @@ from tfagents_lite.experiment.folder import RunFolder
 from tfagents_lite.experiment.runner import Runner
 from tfagents_lite.settings import redaction
 from tfagents_lite.settings.declarations import Need
+from tfagents_lite.storage.layout import AGENT
 
 _log = logging.getLogger(__name__)
 
@@ -87,9 +88,7 @@ def open_run(
     """
     show_messages()
     folder = RunFolder(base_dir)
-    is_saved_agent = (
-        folder.path / agent_folder.FILE
-    ).exists() and not folder.config.exists()
+    is_saved_agent = (folder.path / AGENT).exists() and not folder.config.exists()
     recorded = {} if is_saved_agent else folder.read()["settings"]
     saved = checkpoints.read_weights(folder.path, checkpoint)
     if (

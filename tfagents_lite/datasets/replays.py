@@ -18,11 +18,9 @@ from tfagents_lite.storage import archive, layout, migrations
 
 _log = logging.getLogger(__name__)
 
-_AGENT_FILE = "agent.npz"
-
 
 def is_one(folder: Path) -> bool:
-    return layout.Layout(folder).record.is_file() or (folder / _AGENT_FILE).is_file()
+    return layout.Layout(folder).record.is_file() or (folder / layout.AGENT).is_file()
 
 
 def with_spaces_of(folder: Path, spec: specs.EnvSpec) -> specs.EnvSpec:
@@ -70,8 +68,8 @@ class _SavedReplay:
             weights = migrations.read_weights(checkpoints[-1] / layout.WEIGHTS)
             self._state = archive.load(checkpoints[-1] / layout.STATE)["replay"]
             self._chunks = run.replay
-        elif (folder / _AGENT_FILE).is_file():
-            weights = migrations.read_weights(folder / _AGENT_FILE)
+        elif (folder / layout.AGENT).is_file():
+            weights = migrations.read_weights(folder / layout.AGENT)
             self._state = weights["replay"]
             self._chunks = folder / run.replay.name
         else:

@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 
 from tfagents_lite import errors, specs
 from tfagents_lite.agents.agent import Agent
-from tfagents_lite.agents.saving import agent_folder, weights_file
+from tfagents_lite.agents.saving import weights_file
 from tfagents_lite.replay.journal import Journal
 from tfagents_lite.storage import archive, migrations
-from tfagents_lite.storage.layout import STATE, STEP_PATTERN, WEIGHTS, Layout
+from tfagents_lite.storage.layout import AGENT, STATE, STEP_PATTERN, WEIGHTS, Layout
 
 _log = logging.getLogger(__name__)
 
@@ -41,7 +41,7 @@ def read_weights(
 
     def read(path: Path) -> dict[str, Any]:
         if path.is_dir():
-            saved_agent = path / agent_folder.FILE
+            saved_agent = path / AGENT
             path = saved_agent if saved_agent.exists() else path / WEIGHTS
         saved = migrations.read_weights(path, like)
         if not {"step", "spec", "parts"} <= saved.keys():
@@ -67,7 +67,7 @@ def read_weights(
         return read(layout.best)
     recent = {step: path / WEIGHTS for step, path in layout.saved_checkpoints().items()}
     by_step = layout.all_kept_weights() | recent
-    if not by_step and (base_dir / agent_folder.FILE).exists():
+    if not by_step and (base_dir / AGENT).exists():
         saved = read(base_dir)
         if str(checkpoint) in ("last", str(saved["step"])):
             return saved

@@ -81,9 +81,10 @@ class Projection(encoders.Block):
     def __init__(self, size: int | None) -> None:
         super().__init__(name="projection")
         self.dense = encoders.dense_layers([size] if size else [], "linear", "fan_in")
-        self.norm = size and keras.layers.LayerNormalization(
-            epsilon=1e-5, dtype=encoders.DTYPE
-        )
+        if size:
+            self.norm = keras.layers.LayerNormalization(
+                epsilon=1e-5, dtype=encoders.DTYPE
+            )
 
     def call(self, inputs: tf.Tensor) -> tf.Tensor:
         if not self.dense:

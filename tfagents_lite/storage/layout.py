@@ -17,6 +17,7 @@ from tfagents_lite import errors
 STEP_PATTERN = r"step-([0-9]{12})"
 WEIGHTS = "weights.npz"
 STATE = "state.npz"
+AGENT = "agent.npz"  # What `agent.save` writes.
 TAG_PREFIXES = {"metrics": "train", "evaluations": "eval"}
 """What TensorBoard and the trackers put before the columns of each table."""
 
