@@ -1,7 +1,7 @@
 """Cores of a user's own, and Keras's cells."""
 
 import functools
-import runpy
+import importlib
 
 import keras
 import numpy as np
@@ -70,11 +70,10 @@ def test_a_cell_that_gin_names_remembers_a_cue_and_exports(tmp_path):
     tfagents_lite.export(tmp_path / "run", out=tmp_path / "model", format="onnx")
 
 
-def test_the_attention_example_remembers_a_cue(tmp_path):
-    example = runpy.run_path(
-        TESTS.parent / "examples/attention_core.py", run_name="attention"
-    )
-    assert example["main"](tmp_path, "toys:Cue-v0", 12_288) == 1  # No memory gives 0.5.
+def test_the_attention_example_remembers_a_cue(tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(TESTS.parent / "examples")
+    example = importlib.import_module("attention_core")
+    assert example.main(tmp_path, "toys:Cue-v0", 12_288) == 1  # No memory gives 0.5.
 
 
 class Forgets(networks.Core):
