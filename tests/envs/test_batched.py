@@ -331,6 +331,9 @@ def test_one_simulator_cannot_be_open_twice():
             NEXT_STEP,
             "1 gave an action_mask that allows no",
         ),
+        (lambda *x: (*x[:4], {"final_obs": x[0]}), SAME_STEP, "Copy them before"),
+        (lambda *x: (*x[:4], {"final_obs": None}), NEXT_STEP, "belongs to .*SAME_STEP"),
+        (lambda o, r, t, _, i: (o, r, t, ~t, i), NEXT_STEP, "must reset the copy"),
         (lambda *x: x[:4], NEXT_STEP, "4 values from step"),
         (lambda *x: (*x[:4], {}), SAME_STEP, r"1 gave no info\['final_obs'\]"),
         (
@@ -346,3 +349,64 @@ def test_one_simulator_cannot_be_open_twice():
 def test_a_bad_result_is_refused_by_name(change, mode, message):
     with pytest.raises(errors.UserError, match=message):
         play(started(changing(change, mode)), 2)
+
+
+def tenth(observation):
+    return observation | {"place": observation["place"] / 10}
+
+
+@pytest.mark.parametrize(
+    "rewards", [gym.wrappers.TransformReward, gym.wrappers.vector.TransformReward]
+)
+def test_wrappers_change_neither_the_simulators_arrays_nor_round_to_its_integers(
+    rewards,
+):
+    wrappers = [
+        functools.partial(rewards, func=lambda r: r / 4),
+        functools.partial(
+            gym.wrappers.TransformObservation, func=tenth, observation_space=None
+        ),
+    ]
+    whole = changing(lambda o, r, *x: (o, np.nan_to_num(r).astype(int), *x))
+    steps, games = play(started(whole, wrappers=wrappers), 3)
+    assert [step.reward[0] for step in steps] == [0.25, 0.5, 0.75]
+    assert games == [(1, 2, True), (0, 3, False)]
+
+
+@pytest.mark.parametrize("changes_final", [False, True])
+def test_a_wrapper_must_change_the_last_observations_too(changes_final):
+    class Tenth(gym.vector.VectorWrapper):
+        def step(self, actions):
+            assert self.env.script  # The simulator's attributes are still there.
+            observation, *rest, info = self.env.step(actions)
+            if changes_final:
+                info["final_obs"] = tenth(info["final_obs"])
+            return tenth(observation), *rest, info
+
+    envs = started(functools.partial(Batched, mode=SAME_STEP), wrappers=[Tenth])
+    if changes_final:
+        assert play(envs, 2)[0][1].next_observation["place"][1, 2] == pytest.approx(0.2)
+    else:
+        with pytest.raises(
+            errors.UserError, match="Tenth changes the observations, but"
+        ):
+            play(envs, 2)
+
+
+def test_a_time_limit_that_a_constructor_swallows_is_kept_or_refused():
+    def swallows(num_envs, mode, **ignored):
+        return Batched(num_envs, mode, ENDLESS)
+
+    envs = started(swallows, 1, kwargs={"mode": DISABLED}, max_episode_steps=2)
+    assert play(envs, 4)[1] == [(0, 2, True)] * 2
+    envs = started(swallows, 1, kwargs={"mode": NEXT_STEP}, max_episode_steps=2)
+    with pytest.raises(errors.UserError, match="more than 2 steps"):
+        play(envs, 4)
+
+
+def test_a_nested_info_is_only_for_the_copies_that_its_parent_names():
+    info = {"episode": {"r": np.array([0.0, 5.0])}, "_episode": np.array([False, True])}
+    assert infos.Batched(info, 2, None).column("episode/r").present.tolist() == [
+        False,
+        True,
+    ]

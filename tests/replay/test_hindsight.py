@@ -161,8 +161,9 @@ def test_a_vector_environment_gives_its_rewards_too():
     def vector(num_envs):
         return gym.vector.SyncVectorEnv([goal_toys.Point] * num_envs)
 
-    replay, _ = filled(vector, 30, num_envs=2, batched=True)
-    assert set(replay.sample(100).reward) == {0, -1}
+    halve = functools.partial(gym.wrappers.TransformReward, func=lambda r: r / 2)
+    replay, _ = filled(vector, 30, num_envs=2, batched=True, wrappers=[halve])
+    assert set(replay.sample(100).reward) == {0, -0.5}
 
 
 class PaysDouble(gym.Wrapper):

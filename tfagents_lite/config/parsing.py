@@ -159,7 +159,7 @@ def add_callbacks(callbacks: Any) -> None:
 
 
 def as_list(given: Any) -> list[Any]:
-    return [given] if isinstance(given, str | os.PathLike) else list(given)
+    return [given] if isinstance(given, str | os.PathLike) else list(given or ())
 
 
 def _run_file(

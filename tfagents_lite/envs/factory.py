@@ -112,7 +112,8 @@ def make_env(
         raise NoEnvironmentError(stack_size, fill_behavior, image_layout)
     if not (isinstance(env, str) or callable(env)):
         raise errors.UserError(
-            f"env must be a Gymnasium id, or a function that makes one, not {env!r}."
+            f"env must be a Gymnasium id, or a function that makes one, not {env!r}. "
+            "For a VectorEnv, give its class, or a function that takes num_envs."
         )
     kwargs = dict(kwargs or {})
     if render_mode:
@@ -124,6 +125,10 @@ def make_env(
     has_single_form = registered is not None and registered.entry_point is not None
     if batched is None and registered and not has_single_form:
         batched = True
+    if batched is False and registered and not has_single_form:
+        raise errors.UserError(
+            f"{registered.id} is only a batched simulator, and make_env.batched is False."
+        )
     if batched and num_workers:
         raise errors.UserError(
             "make_env.num_workers shares out single environments, and a batched simulator "

@@ -41,6 +41,8 @@ class Goals:
         for wrapper in reversed(self._layers[: self._owner("compute_reward")]):
             if isinstance(wrapper, gym.RewardWrapper):
                 reward = np.array([wrapper.reward(x) for x in reward], float)
+            elif isinstance(wrapper, gym.vector.VectorRewardWrapper):
+                reward = np.asarray(wrapper.rewards(reward), float)
         return reward.clip(-1, 1) if self._clip_rewards else reward
 
     def terminated(self, achieved: specs.Nest, desired: specs.Nest) -> np.ndarray:

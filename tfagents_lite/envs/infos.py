@@ -26,8 +26,8 @@ def read(info: Mapping[str, Any], key: str) -> float | None:
 
     'a/b' and 'a.b' name `info['a']['b']`, unless the info has that very key.
     """
-    holder, name = _locate(info, key)
-    return _number(holder.get(name, _ABSENT), key)
+    path = _locate(info, key)
+    return _number(path[-1][0][path[-1][1]] if path else _ABSENT, key)
 
 
 def column(infos: Sequence[Mapping[str, Any]], key: str) -> Column:
@@ -75,9 +75,11 @@ class Batched(Sequence[dict[str, Any]]):
         return Column(*specs.where(self._restarted, tuple(final), tuple(found)))
 
     def _column(self, info: Mapping[str, Any], key: str) -> Column:
-        holder, name = _locate(info, key)
-        value = holder.get(name, _ABSENT)
-        present = np.full(self._size, holder.get(f"_{name}", name in holder), bool)
+        path = _locate(info, key)
+        value, present = _ABSENT, np.full(self._size, bool(path))
+        for holder, name in path:  # Each level may say which copies have it.
+            value = holder[name]
+            present &= np.asarray(holder.get(f"_{name}", True), bool)
         if not self._has_rows(value):
             return Column(np.full(self._size, _number(value, key), float), present)
         array = np.asarray(value)
@@ -101,7 +103,7 @@ class Batched(Sequence[dict[str, Any]]):
         return own
 
     def _has_rows(self, value: Any) -> bool:
-        is_array = isinstance(value, np.ndarray) and value.ndim > 0
+        is_array = getattr(value, "ndim", 0) > 0
         return (is_array or isinstance(value, list | tuple)) and len(
             value
         ) == self._size
@@ -144,15 +146,15 @@ def _number(value: Any, key: str) -> float | None:
         ) from None
 
 
-def _locate(info: Mapping[str, Any], key: str) -> tuple[Mapping[str, Any], str]:
-    """Returns the dict that holds a key's value, and its name there. It is empty if none does."""
+def _locate(info: Mapping[str, Any], key: str) -> list[tuple[Mapping[str, Any], str]]:
+    """Returns each dict on the way to a key's value, with the name to take there, or []."""
     if key in info:
-        return info, key
+        return [(info, key)]
     for outer, inner in _splits(key):
         if isinstance(part := info.get(outer), Mapping):
-            if (found := _locate(part, inner))[0]:
-                return found
-    return {}, key
+            if rest := _locate(part, inner):
+                return [(info, outer), *rest]
+    return []
 
 
 @functools.cache

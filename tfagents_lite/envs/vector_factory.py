@@ -39,7 +39,7 @@ def make_backend(
         )
     construction.check_arguments(creator, kwargs)
     if max_episode_steps and _takes(creator, _LIMIT):
-        kwargs[_LIMIT], max_episode_steps = max_episode_steps, None
+        kwargs[_LIMIT] = max_episode_steps  # The backend sees that it is obeyed.
     if isinstance(source, str):
         spec = construction.look_up(source)
         if spec.max_episode_steps and not _takes(creator, _LIMIT):
@@ -60,7 +60,7 @@ def make_backend(
             )
         vector_results.autoreset_mode(env)  # It refuses one that does not say.
         construction.check_no_running_statistics(env)
-        if max_episode_steps and not can_reset_some(env):
+        if max_episode_steps and _LIMIT not in kwargs and not can_reset_some(env):
             raise errors.UserError(
                 f"make_env.{_LIMIT} cannot end an episode of {env.unwrapped}, which resets "
                 f"its copies by itself. Give {construction.name_of(creator)} the argument "

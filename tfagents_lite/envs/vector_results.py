@@ -34,7 +34,7 @@ def step(
     """Returns the five values. An `ObservationReader` has yet to check the first.
 
     Args:
-        resetting: The copies that this step only resets. Their rewards and flags are ignored.
+        resetting: The copies that this step only resets. Their rewards are ignored.
     """
     # A copy, as the simulator is free to change its argument.
     result = env.step(specs.map_nest(np.array, action))
@@ -46,13 +46,38 @@ def step(
     if np.count_nonzero(fits) < size:
         row = int(fits.argmin())
         results.read_reward(reward[row], row)  # It says what is wrong.
-    return (
-        observation,
-        reward,
-        _flags(terminated, size, "`terminated`", resetting),
-        _flags(truncated, size, "`truncated`", resetting),
-        info,
-    )
+    terminated = _flags(terminated, size, "`terminated`")
+    truncated = _flags(truncated, size, "`truncated`")
+    if resetting is not None and np.count_nonzero(
+        again := (terminated | truncated) & resetting
+    ):
+        raise results.BadResult(
+            "the end of an episode, in the step after one",
+            "Under AutoresetMode.NEXT_STEP, that step must reset the copy, with both flags "
+            "False. If the simulator resets in another way, declare that mode.",
+            int(again.argmax()),
+        )
+    return observation, reward, terminated, truncated, info
+
+
+def check_has_no_final(info: Mapping[str, Any], mode: AutoresetMode) -> None:
+    if FINAL_OBSERVATION in info:
+        raise results.BadResult(
+            f"an info['{FINAL_OBSERVATION}']",
+            f"That belongs to AutoresetMode.SAME_STEP, and the simulator declares {mode.name}. "
+            "Declare the mode that it has, or leave that key out.",
+            None,
+        )
+
+
+def check_final_is_a_copy(info: Mapping[str, Any], observation: Any) -> None:
+    shown = {id(leaf) for leaf in specs.leaves(observation)}
+    if shown >= {*map(id, specs.leaves(info.get(FINAL_OBSERVATION, 0)))}:
+        raise results.BadResult(
+            f"its new observations as info['{FINAL_OBSERVATION}'] too",
+            "Copy them before the reset.",
+            None,
+        )
 
 
 def lives(info: Mapping[str, Any], size: int) -> np.ndarray:
@@ -84,8 +109,8 @@ def _column(value: Any, size: int, name: str, ignored: np.ndarray | None) -> np.
     return array
 
 
-def _flags(value: Any, size: int, name: str, ignored: np.ndarray | None) -> np.ndarray:
-    array = _column(value, size, name, ignored)
+def _flags(value: Any, size: int, name: str) -> np.ndarray:
+    array = _column(value, size, name, None)
     if array.dtype == bool:
         return array
     if (wrong := ~np.isfinite(array) | (array != np.trunc(array))).any():

@@ -1,5 +1,6 @@
 """Gives `make_env.wrappers` their batched form, and a simulator's arrays NumPy's."""
 
+import copy
 import functools
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -18,6 +19,8 @@ _VECTORIZERS: dict[type, Any] = {
     gym.wrappers.TransformAction: gym.wrappers.vector.VectorizeTransformAction,
     gym.wrappers.TransformReward: gym.wrappers.vector.VectorizeTransformReward,
 }
+_WRITTEN_FOR_NUMPY = "gymnasium.wrappers.vector.vectorize_"
+_ADVICE = "Give a gymnasium.vector.VectorWrapper, or bind make_env.batched = False."
 
 
 def apply(wrapper: Callable[..., Any], env: VectorEnv) -> Any:
@@ -26,20 +29,35 @@ def apply(wrapper: Callable[..., Any], env: VectorEnv) -> Any:
     while isinstance(kind, functools.partial):
         kind = kind.func
     if not (isinstance(kind, type) and issubclass(kind, gym.Wrapper)):
-        return wrapper(env)
+        is_numpys = getattr(kind, "__module__", "").startswith(_WRITTEN_FOR_NUMPY)
+        return _apply_batched(wrapper, _Copies(InNumPy(env) if is_numpys else env))
     if issubclass(kind, wrappers.ActionMaskWrapper):
         return _WithActionMask(InNumPy(env), wrapper)
     reason = "has no batched form"
     for base, vectorize in _VECTORIZERS.items():
         if issubclass(kind, base):
             try:
-                return vectorize(InNumPy(env), wrapper)
+                return vectorize(_Copies(InNumPy(env)), wrapper)
             except ValueError as error:
                 reason = f"Gymnasium cannot apply to this simulator ({error})"
     raise errors.UserError(
         f"make_env.wrappers has {kind.__name__}, which wraps one environment and {reason}. "
-        "Give a gymnasium.vector.VectorWrapper, or bind make_env.batched = False."
+        f"{_ADVICE}"
     )
+
+
+def _apply_batched(wrapper: Callable[..., Any], env: "_Copies") -> Any:
+    try:
+        wrapped = wrapper(env)
+    except TypeError as error:
+        if "gymnasium.Env" not in str(error):
+            raise
+        problem = "One of make_env.wrappers wraps one environment."
+        raise errors.UserError(f"{problem} {_ADVICE}") from error
+    is_same_step = env.metadata.get("autoreset_mode") is AutoresetMode.SAME_STEP
+    if is_same_step and isinstance(wrapped, VectorWrapper):
+        return _LastObservationCheck(wrapped, env)
+    return wrapped
 
 
 class OneCopy(gym.Env):
@@ -87,6 +105,89 @@ class InNumPy(VectorWrapper):
                 )
                 return array_conversion(result, np)
         return result
+
+
+class _Copies(VectorWrapper):
+    """Gives a wrapper arrays of its own, and rewards as floats. Gymnasium's write into them.
+
+    Attributes:
+        shown: The last step's observation, its 'final_obs', and a copy of that.
+    """
+
+    def __init__(self, env: VectorEnv) -> None:
+        super().__init__(env)
+        # A simulator need only have the spaces of one copy.
+        self.observation_space = batch_space(env.single_observation_space, env.num_envs)
+        self.action_space = batch_space(env.single_action_space, env.num_envs)
+
+    def reset(self, **arguments: Any) -> Any:
+        observation, info = _of_length(self.env.reset(**arguments), "reset", 2)
+        return _copied(observation), info
+
+    def step(self, actions: Any) -> Any:
+        observation, reward, *flags, info = _of_length(
+            self.env.step(actions), "step", 5
+        )
+        final = info.get(vector_results.FINAL_OBSERVATION)
+        self.shown = (observation, final, _copied(final))
+        if isinstance(reward, np.ndarray) and reward.dtype.kind in "biuf":
+            reward = reward.astype(np.float64)
+        return _copied(observation), reward, *flags, info
+
+    def __getattr__(self, name: str) -> Any:
+        """The wrapper was written for what lies below."""
+        if name.startswith("_") or name == "env":
+            raise AttributeError(name)
+        return getattr(self.env, name)
+
+
+class _LastObservationCheck(VectorWrapper):
+    """Refuses a wrapper that changes observations, but not those in 'final_obs'."""
+
+    def __init__(self, wrapped: VectorWrapper, below: _Copies) -> None:
+        super().__init__(wrapped)
+        self._below: _Copies | None = (
+            below  # None once it has changed a last observation.
+        )
+        self._changes_observations = False
+
+    def step(self, actions: Any) -> Any:
+        result = observation, _, terminated, truncated, info = self.env.step(actions)
+        if self._below is None:
+            return result
+        given, final_given, final_before = self._below.shown
+        self._changes_observations |= not _are_equal(observation, given)
+        final = info.get(vector_results.FINAL_OBSERVATION)
+        if final is not final_given or not _are_equal(final, final_before):
+            self._below = None
+        elif self._changes_observations and np.any([terminated, truncated]):
+            raise errors.UserError(
+                f"{type(self.env).__name__} changes the observations, but not those in "
+                "info['final_obs']. Under AutoresetMode.SAME_STEP it must change both, "
+                "since a time limit bootstraps from the second."
+            )
+        return result
+
+
+def _of_length(result: Any, method: str, length: int) -> Any:
+    results.check_form(result, method, length)
+    return result
+
+
+def _copied(nest: specs.Nest) -> specs.Nest:
+    return specs.map_nest(
+        lambda x: copy.deepcopy(x) if isinstance(x, np.ndarray) else x, nest
+    )
+
+
+def _are_equal(one: Any, other: Any) -> bool:
+    try:
+        np.testing.assert_equal(
+            *(list(x) if vector_results.is_one_by_one(x) else x for x in (one, other))
+        )
+    except AssertionError:
+        return False
+    return True
 
 
 class _WithActionMask(VectorWrapper):

@@ -24,7 +24,7 @@ class VectorBackend:
     """Gives the three autoreset modes one form. Its episodes cannot be put back.
 
     Args:
-        time_limit: For a simulator that has no limit of its own, and `can_reset_some`.
+        time_limit: If the simulator does not end an episode there, it must `can_reset_some`.
     """
 
     env: VectorEnv
@@ -68,17 +68,26 @@ class VectorBackend:
         lives = vector_results.lives(info, self._size)
         ended = terminated | truncated
         has_ends = bool(np.count_nonzero(ended))
+        if has_ends and self.mode is not AutoresetMode.SAME_STEP:
+            vector_results.check_has_no_final(info, self.mode)
         restarted = ended if has_ends and self.mode is AutoresetMode.SAME_STEP else None
         # Both are copies, since a simulator may write into the arrays that it returned.
         if restarted is None:
             observation = last = self._reader.read_batch(shown, self._size, terminated)
         else:
             observation = self._reader.read_batch(shown, self._size)
+            vector_results.check_final_is_a_copy(info, shown)
             last = self._with_final(observation, info, ended, terminated)
         step_infos = infos.Batched(info, self._size, restarted)
 
         to_reset = ended if has_ends and self.mode is AutoresetMode.DISABLED else None
         if self._time_limit and (cut := self._reach_limit(ended)).any():
+            if not can_reset_some(self.env):
+                raise results.BadResult(
+                    f"an episode of more than {self._time_limit} steps",
+                    "Its constructor was given max_episode_steps, and must truncate there.",
+                    int(cut.argmax()),
+                )
             truncated = truncated | cut
             to_reset = cut if to_reset is None else to_reset | cut
         if to_reset is not None:
