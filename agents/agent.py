@@ -85,10 +85,10 @@ class Agent(abc.ABC):
     ) -> None:
         self._settings = Settings("Agent", locals())
         if task.overlap and not self._can_overlap:
+            who = "an offline agent" if self.offline else type(self).__name__
             raise errors.UserError(
                 "Runner.overlap is for the agents that act and learn from replay, such as "
-                f"DQNAgent, SACAgent and TD3Agent, and not for {type(self).__name__}"
-                f"{', which is offline' * self.offline}."
+                f"DQNAgent, SACAgent and TD3Agent, and not for {who}."
             )
         if task.frames_on_device and not self._can_keep_frames:
             raise errors.UserError(
@@ -205,7 +205,7 @@ class Agent(abc.ABC):
         if not declared or declared.change is Change.NEVER:
             raise errors.UserError(
                 f"'{name}' is not a setting that can change in a run that has started. "
-                f"These can: {', '.join(sorted(self.adjustable))}."
+                f"These can: {', '.join(self._settable)}."
             )
         if declared.change is Change.ON_RESUME:
             raise errors.UserError(
@@ -300,6 +300,14 @@ class Agent(abc.ABC):
         """Adds to the averages that `metrics` returns, and stops at a loss that is not finite."""
         check_finite(metrics, self.steps)
         self._averages.add(metrics)
+
+    @property
+    def _settable(self) -> list[str]:
+        """Those of the `adjustable` arguments that need no resume."""
+        declared = self._settings.declared
+        return sorted(
+            k for k in self.adjustable if declared[k].change is not Change.ON_RESUME
+        )
 
     @property
     def _is_remote(self) -> bool:

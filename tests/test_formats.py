@@ -43,7 +43,7 @@ class Slower(tfagents_lite.Callback):
     "run",
     [f"format_1/{name}" for name in ("dqn", "ppo", "sac", "td3", "bc")]
     + [f"format_2/{name}" for name in "dqn r2d2 pqn ppo sac scaled overlap bc".split()]
-    + ["format_3/dqn", "format_3/warm_ppo"],
+    + [f"format_3/{name}" for name in ("dqn", "warm_ppo", "table")],
 )
 def test_a_stored_run_resumes_as_it_did_when_it_was_stored(
     run, tmp_path, caplog, monkeypatch

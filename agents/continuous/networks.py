@@ -16,6 +16,7 @@ from tfagents_lite.networks import augmentation, distributions, encoders
 from tfagents_lite.networks.feed_forward import Critics, FeedForward, Projection
 from tfagents_lite.networks.names import NamedLayers, Parts
 from tfagents_lite.networks.preprocessing import preprocess
+from tfagents_lite.specs import labels
 
 
 class ActorAndCritics(Networks):
@@ -118,7 +119,7 @@ class ActorAndCritics(Networks):
 
     def _check_settings(self) -> None:
         settings = self.settings
-        _check_bounded_box(settings.owner, self.spec.action_space)
+        _check_bounded_box(settings.owner, self.spec)
         if settings.augmentation:
             augmentation.check_has_image(self.spec)
         for name in ("auxiliary_losses", "projection_size"):
@@ -126,10 +127,17 @@ class ActorAndCritics(Networks):
                 raise settings.unused(name, "without shared_network = True")
 
 
-def _check_bounded_box(agent: str, space: spaces.Space) -> None:
+def _check_bounded_box(agent: str, spec: specs.EnvSpec) -> None:
+    space = spec.action_space
     if not isinstance(space, spaces.Box) or space.dtype.kind != "f":  # type: ignore[union-attr]
+        advice = "PPOAgent takes any space."
+        if spec.labels.actions_from != labels.ENVIRONMENT:
+            advice = (
+                "If the logged actions are quantities, train with Columns.action_space = "
+                "{'low': ..., 'high': ...}. For choices, take the preset iql or cql."
+            )
         raise errors.UserError(
-            f"{agent} needs a Box of float actions, not {space}. PPOAgent takes any space."
+            f"{agent} needs a Box of float actions, not {space}. {advice}"
         )
     if max(abs(space.low).max(), abs(space.high).max()) >= distributions.UNBOUNDED:
         raise errors.UserError(

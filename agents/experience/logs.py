@@ -1,5 +1,6 @@
 """Transitions from a dataset: alone, or in each batch beside the agent's own."""
 
+import copy
 import functools
 import logging
 from collections.abc import Callable, Iterator, Sequence
@@ -41,7 +42,12 @@ class LoggedExperience(SampledExperience):
 
     @functools.cached_property
     def data(self) -> datasets.Dataset:
-        return datasets.read(self._settings.dataset, self._task.spec)
+        """It has this task's spec, and its rewards are as the learner should see them."""
+        data = copy.copy(datasets.read(self._settings.dataset, self._task.spec))
+        data.spec = self._task.spec
+        if data.spec.clips_rewards and data.reward is not None:
+            data.reward = data.reward.clip(-1, 1)
+        return data
 
     @property
     def logs(self) -> "LoggedExperience":

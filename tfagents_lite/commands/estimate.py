@@ -19,6 +19,7 @@ _log = logging.getLogger(__name__)
 
 _DEFAULT_GAMMA = 0.99
 _NEGLIGIBLE_DISCOUNT = 1e-3
+_FEW_EPISODES = 20
 _MOST_HORIZON = 10_000
 _STANDARD_ERRORS = 2.365  # Student's t for 95%, from 8 fits.
 
@@ -80,6 +81,13 @@ def estimate(
         "episodes": int(episodes.sum()),
         "step": run.step,
     }
+    if result["episodes"] < _FEW_EPISODES:
+        _log.warning(
+            "The logs begin only %d episode(s), so logged_value is mostly luck, and both "
+            "values are those of these few first states. If the plant never stops, make "
+            "each day or shift an episode, by Columns.episode.",
+            result["episodes"],
+        )
     _log.info(
         "The policy's value is about %.4g (%.4g to %.4g), and that of the logs is %.4g. Its "
         "actions are %.0f%% away from theirs. The interval leaves out the error of valuing "

@@ -72,7 +72,8 @@ class PolicyInputs:
         if not (self._spec.labels.observation_columns and hasattr(given, "keys")):
             return False
         keys = specs.children(self._spec.observation_space).keys()
-        return not (keys and keys == set(given.keys()))
+        are_columns = keys == set(self._spec.labels.observation_columns)
+        return are_columns or not (keys and keys == set(given.keys()))
 
     def _from_columns(self, method: str, given: Any) -> Any:
         space, size = self._spec.observation_space, self._batch_size
@@ -85,7 +86,7 @@ class PolicyInputs:
                 raise errors.UserError(
                     f"{method} was given no '{name}'. The policy reads {list(names)}."
                 )
-            values = np.asarray(given[key])
+            values = _with_flags_read(np.asarray(given[key]))
             fits = values.dtype.kind in "biuf" and values.size == len(column)
             if fits:
                 with np.errstate(all="ignore"):
@@ -102,3 +103,11 @@ class PolicyInputs:
         has_row = self._batch_size and error.row is not None
         place = f", in row {error.row}" if has_row else ""
         return f"{method} was given {error.what}{place}. {error.rule}"
+
+
+def _with_flags_read(values: np.ndarray) -> np.ndarray:
+    """Reads yes and no, and the like, as training read them in a table."""
+    if values.dtype.kind not in "UO":
+        return values
+    places = labels.indices((*labels.NO, *labels.YES), values.astype(str).ravel())
+    return places >= len(labels.NO) if (places >= 0).all() else values

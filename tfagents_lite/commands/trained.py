@@ -83,7 +83,7 @@ def open_run(
     The caller's global random streams are as they were afterwards.
 
     Args:
-        gin_files: Read before the run's own, so that they only add to it.
+        gin_files: Read after the run's own.
         checks: With False, the caller makes more that reads bindings, and then checks them.
     """
     show_messages()
@@ -99,13 +99,15 @@ def open_run(
         if is_saved_agent:
             recorded = _bind_saved_arguments(saved)
         purpose = Purpose.PLAY if needs_env else Purpose.ACT
-        files = parsing.as_list(gin_files) + [folder.config] * (not is_saved_agent)
+        files = [folder.config] * (not is_saved_agent) + parsing.as_list(gin_files)
         given = parsing.parse(files, gin_bindings, {"make_env.env": env}, purpose)
         if env is not None and _has_own_env(recorded):
             parsing.bind({_EVAL_ENV: env})
         need = Need.PLAY if needs_env else Need.ACT
         operative.check_objects_given(recorded, need)
-        operative.check_given_matter(given, recorded, need)
+        # Whether a table's columns matter shows once a dataset has been read, or not.
+        others = {key for key in given if not key[1].endswith(".Columns")}
+        operative.check_given_matter(others, recorded, need)
         if needs_env:
             _drop_kwargs_not_taken(given)
         check_bindings = functools.partial(operative.check_given_used, given, recorded)

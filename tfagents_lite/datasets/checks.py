@@ -29,7 +29,9 @@ def actions(field: str, spec: specs.EnvSpec, data: Any) -> specs.Nest:
         parts = [data] if len(choices) == 1 else parts
         if isinstance(parts, np.ndarray) and parts.ndim == 2:
             parts = parts.T
-        found = [_indices(field, *x) if x[0] else x[1] for x in zip(choices, parts)]
+        found = [
+            _indices(field, spec, *x) if x[0] else x[1] for x in zip(choices, parts)
+        ]
         data = found[0] if len(choices) == 1 else found
     return conform(field, spec.action_space, data, has_firm_bounds(spec))
 
@@ -115,8 +117,14 @@ def check_legal(
         )
 
 
-def _indices(field: str, choices: labels.Choices, data: Any) -> np.ndarray:
+def _indices(
+    field: str, spec: specs.EnvSpec, choices: labels.Choices, data: Any
+) -> np.ndarray:
     array = _as_array(field, data, "biufU")
+    is_listed = spec.labels.actions_from == labels.DECLARED
+    are_words = all(isinstance(x, str) and not x.isdecimal() for x in choices)
+    if is_listed and are_words and array.dtype.kind in "iu":
+        return array  # As an environment takes them, and as `record` writes them.
     found = labels.indices(choices, array).reshape(array.shape)
     _refuse(field, array, found < 0, f"is not one of {list(choices)}")
     return found
@@ -129,6 +137,12 @@ def _as_array(field: str, data: Any, kinds: str) -> np.ndarray:
         raise errors.UserError(
             f"The dataset's {field} have rows of unequal shapes."
         ) from None
+    if (
+        "U" in kinds
+        and array.dtype == object
+        and all(isinstance(x, str) for x in array.flat)
+    ):
+        array = array.astype(str)  # As a column of pandas holds words.
     if array.dtype.kind not in kinds or array.ndim == 0:
         raise errors.UserError(
             f"The dataset's {field} must be an array of numbers, not {array.dtype} of shape "

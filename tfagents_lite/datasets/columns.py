@@ -19,7 +19,8 @@ class Columns:
 
     Attributes:
         observation: The readings that the action was chosen from. Like `action`, it is a
-            list of names, and by default those that the policy was trained on.
+            list of names. Without it, every column that is not named is the one that the
+            policy was trained on.
         reward: What the row's action earned.
         episode: Rows with the same value here are one episode.
         time: Numbers or dates that order an episode's rows. By default the file does.
@@ -73,8 +74,12 @@ class Columns:
     @property
     def names(self) -> list[str]:
         """Every column that is read, once."""
-        single = filter(None, (getattr(self, role) for role in _SINGLE))
-        return list(dict.fromkeys([*self.observation, *self.action, *single]))
+        others = self.other_roles.values()
+        return list(dict.fromkeys([*self.observation, *self.action, *others]))
+
+    @property
+    def other_roles(self) -> dict[str, str]:
+        return {role: name for role in _SINGLE if (name := getattr(self, role))}
 
     def read(self, table: Any) -> "Table":
         """Returns a dataset of a file, a DataFrame, an Arrow table or a dict of columns."""
@@ -83,6 +88,8 @@ class Columns:
     def following(self, labels: specs.Labels) -> "Columns":
         """Returns these columns in the order that a policy with `labels` knows them in."""
         lists: dict[str, Any] = {}
+        if not self.observation:
+            lists = labels.other_roles | self.other_roles
         for role in ("observation", "action"):
             given, known = getattr(self, role), getattr(labels, f"{role}_columns")
             if not (given or known):

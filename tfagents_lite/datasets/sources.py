@@ -4,7 +4,7 @@ import dataclasses
 import logging
 import os
 import zipfile
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -105,10 +105,13 @@ def _read_table(table: Table, spec: specs.EnvSpec) -> Dataset:
 def _labelled(columns: Columns, spec: specs.EnvSpec) -> specs.EnvSpec:
     """Adds the columns' names, and their action space unless `spec` has a dataset's."""
     columns = columns.following(spec.labels)
+    # A declared action space has its entries in the order of the list.
+    actions = spec.action_space if columns.action_space is None else specs.UNKNOWN
     named = dataclasses.replace(
         spec.labels,
-        observation_columns=tuple(columns.observation),
-        action_columns=tuple(columns.action),
+        observation_columns=_in_order_of(spec.observation_space, columns.observation),
+        action_columns=_in_order_of(actions, columns.action),
+        other_roles=columns.other_roles,
     )
     spec = dataclasses.replace(spec, labels=named)
     if columns.action_space is None or named.actions_from != labels.ENVIRONMENT:
@@ -119,6 +122,14 @@ def _labelled(columns: Columns, spec: specs.EnvSpec) -> specs.EnvSpec:
         if misfit := own.misfit(spec):
             raise errors.UserError(f"Columns.action_space does not fit: {misfit}")
     return own
+
+
+def _in_order_of(space: Any, names: Sequence[str]) -> tuple[str, ...]:
+    """Columns that are named as a Dict's keys go to those keys, however they are listed."""
+    keys = [labels.fold(path[-1]) for path in specs.paths(specs.nest_of(space)) if path]
+    if sorted(keys) != sorted(map(labels.fold, names)):
+        return tuple(names)
+    return tuple(sorted(names, key=lambda name: keys.index(labels.fold(name))))
 
 
 def _declared_actions(spec: specs.EnvSpec) -> Any:

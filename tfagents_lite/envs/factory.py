@@ -30,10 +30,17 @@ class NoEnvironmentError(errors.UserError):
         stack_size: int = 1,
         fill_behavior: str = "zeros",
         image_layout: str = "auto",
+        clip_rewards: bool = False,
     ) -> None:
         super().__init__("Name an environment, as in --env=CartPole-v1.")
         self.spec = specs.EnvSpec(
-            specs.UNKNOWN, specs.UNKNOWN, stack_size, fill_behavior, None, image_layout
+            specs.UNKNOWN,
+            specs.UNKNOWN,
+            stack_size,
+            fill_behavior,
+            None,
+            image_layout,
+            clips_rewards=clip_rewards,
         )
 
 
@@ -109,7 +116,7 @@ def make_env(
             f"make_env.wrappers must be a list such as [@MyWrapper], not {wrappers!r}."
         )
     if env is None:
-        raise NoEnvironmentError(stack_size, fill_behavior, image_layout)
+        raise NoEnvironmentError(stack_size, fill_behavior, image_layout, clip_rewards)
     if not (isinstance(env, str) or callable(env)):
         raise errors.UserError(
             f"env must be a Gymnasium id, or a function that makes one, not {env!r}. "
@@ -182,6 +189,7 @@ def make_env(
             fill_behavior,
             description,
             image_layout,
+            clips_rewards=clip_rewards,
         )
         if spec.has_goals:
             here = getattr(backend, "env", None) or factory

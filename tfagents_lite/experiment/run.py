@@ -88,7 +88,7 @@ class Run:
             self._agent.set(name, value)
             return
         if binding not in self._others:
-            known = [f"{self._agent_names[0]}.{n}" for n in self._agent.adjustable]
+            known = [f"{self._agent_names[0]}.{n}" for n in self._agent._settable]
             known = sorted([*known, *self._others])
             raise errors.UserError(
                 f"run.set cannot change {binding}. It can change: {', '.join(known)}."

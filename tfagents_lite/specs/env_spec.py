@@ -46,7 +46,9 @@ class EnvSpec:
     protocol: dict[str, Any] | None = None  # On Atari, how the frames are made.
     image_layout: str = "auto"
     labels: Labels = Labels()
-    # If it `has_goals`, the `Goals` of the environment that this describes. It is not saved.
+    # These two are not saved. The first says whether the learner's rewards are clipped to
+    # [-1, 1]. The second is the environment's `Goals`, if it `has_goals`.
+    clips_rewards: bool = dataclasses.field(default=False, compare=False, repr=False)
     goals: Any = dataclasses.field(default=None, compare=False, repr=False)
 
     def __post_init__(self) -> None:

@@ -18,6 +18,10 @@ ENVIRONMENT = "the environment"
 DATA = "the data"
 DECLARED = "Columns.action_space"
 
+# The words that a reading or a flag may have in place of 1 and 0.
+YES = ("true", "yes", "on", "y", "t", "wahr", "vrai")
+NO = ("false", "no", "off", "n", "f", "falsch", "faux")
+
 
 @dataclasses.dataclass(frozen=True)
 class Labels:
@@ -29,12 +33,14 @@ class Labels:
             1, 2... of each leaf of the action stand for. A leaf that is its own value has ().
         actions_from: ENVIRONMENT, DATA or DECLARED. With the last two, the policy fits any
             environment whose actions include its own.
+        other_roles: The table's column of rewards, of episodes and so on, by their roles.
     """
 
     observation_columns: tuple[str, ...] = ()
     action_columns: tuple[str, ...] = ()
     choices: tuple[Choices, ...] = ()
     actions_from: str = ENVIRONMENT
+    other_roles: dict[str, str] = dataclasses.field(default_factory=dict, compare=False)
 
     def __bool__(self) -> bool:
         return self != Labels()
@@ -64,6 +70,7 @@ class Labels:
             tuple(saved["action_columns"]),
             tuple(map(tuple, saved["choices"])),
             saved["actions_from"],
+            saved["other_roles"],
         )
 
 

@@ -14,10 +14,10 @@ from tfagents_lite.datasets.tables.files import (
     is_text,
     matches,
 )
+from tfagents_lite.specs import labels
 
 _OTHER_MARK = {".": ",", ",": "."}
 _SPACERS = " '’\u00a0\u202f"  # Any of these may stand between thousands.
-_YES, _NO = "true|yes|on|y|t|wahr|vrai", "false|no|off|n|f|falsch|faux"
 
 
 def _grammar(mark: str) -> str:
@@ -82,8 +82,8 @@ class Cells:
         encoded = cells.dictionary_encode(null_encoding="encode")
         texts, places = encoded.dictionary, np.asarray(encoded.indices)
         other = _OTHER_MARK[mark]
-        for pattern, digit in ((_YES, "1"), (_NO, "0")):
-            texts = pc.if_else(matches(texts, pattern), digit, texts)
+        for spellings, digit in ((labels.YES, "1"), (labels.NO, "0")):
+            texts = pc.if_else(matches(texts, "|".join(spellings)), digit, texts)
         # Accountants write -1.5 as (1.5), or as 1.5-.
         texts = pc.replace_substring_regex(texts, r"^(?:\((.+)\)|(.+)-)$", r"-\1\2")
         is_wrong = ~matches(texts, _grammar(mark)) & ~is_empty(texts)

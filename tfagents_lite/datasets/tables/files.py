@@ -91,7 +91,12 @@ class TableFile(abc.ABC):
 
     def refuse_empty(self, chunk: Chunk, name: str, needed: Any = True) -> None:
         if chunk.cells[name].null_count:
-            self.refuse(chunk, name, is_empty(chunk.cells[name]) & needed, "is empty.")
+            self.refuse(
+                chunk,
+                name,
+                is_empty(chunk.cells[name]) & needed,
+                "is empty, or says NA.",
+            )
 
     def _plain(self, name: str, column: pa.Array) -> pa.Array:
         if pa.types.is_dictionary(column.type):
