@@ -76,7 +76,8 @@ class Batched(Sequence[dict[str, Any]]):
 
     def _column(self, info: Mapping[str, Any], key: str) -> Column:
         path = _locate(info, key)
-        value, present = _ABSENT, np.full(self._size, bool(path))
+        value: Any = _ABSENT
+        present = np.full(self._size, bool(path))
         for holder, name in path:  # Each level may say which copies have it.
             value = holder[name]
             present &= np.asarray(holder.get(f"_{name}", True), bool)

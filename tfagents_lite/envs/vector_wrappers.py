@@ -181,10 +181,11 @@ def _copied(nest: specs.Nest) -> specs.Nest:
 
 
 def _are_equal(one: Any, other: Any) -> bool:
+    one, other = (
+        list(x) if vector_results.is_one_by_one(x) else x for x in (one, other)
+    )
     try:
-        np.testing.assert_equal(
-            *(list(x) if vector_results.is_one_by_one(x) else x for x in (one, other))
-        )
+        np.testing.assert_equal(one, other)
     except AssertionError:
         return False
     return True
