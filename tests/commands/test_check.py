@@ -60,7 +60,7 @@ class Scaled(toys.Counter):
         return np.float32([self.observed])
 
     def pay(self, action):
-        return self.paid
+        return self.paid * action
 
 
 class Remembers(toys.Counter):
@@ -359,7 +359,8 @@ def test_a_misnamed_mask_and_risky_layers_are_warned_of():
 
     space = spaces.Dict(legal=spaces.MultiBinary(2), bits=spaces.MultiBinary(2))
     found = check_env(
-        lambda: toys.Anything(observation_space=space), **{"Runner.agent": Risky}
+        lambda: toys.Anything(observation_space=space, pay=float),
+        **{"Runner.agent": Risky},
     )
     mask, norm, layout = found.warnings
     assert "'legal' looks like an action mask" in mask

@@ -22,6 +22,7 @@ class Core(keras.layers.Layer):
         super().__init__(name=name, dtype=DTYPE)
         errors.check_integers(1, memory_size=memory_size)
         self.memory_size = int(memory_size)
+        self._output_size: int | None = None
 
     def build(self, inputs_shape: Any) -> None:
         """Sublayers build themselves at their first call."""
@@ -39,8 +40,7 @@ class Core(keras.layers.Layer):
     ) -> tuple[tf.Tensor, tf.Tensor]:
         """Unrolls from `memory`, which is cleared *before* each step that is `first`.
 
-        Shapes: inputs [T * B, F], time-major; first [T, B]; the outputs [T * B, O]. The
-        call that builds it has one step.
+        Shapes: inputs [T * B, F], time-major; first [T, B]; the outputs [T * B, O].
         """
         length = first.shape[0]
         keep = 1 - tf.cast(first, tf.float32)[..., None]
@@ -55,6 +55,8 @@ class Core(keras.layers.Layer):
             return output, memory_t
 
         projected = tf.reshape(projected, [length, -1, projected.shape[1]])
+        if self._output_size is None:  # The loop needs that size, and built sublayers.
+            self._checked(*self.step(projected[0], memory))
         start = (tf.zeros([memory.shape[0], self._output_size]), memory)
         outputs, memories = tf.scan(
             advance, (projected, keep), start, parallel_iterations=1
