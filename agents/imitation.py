@@ -46,5 +46,5 @@ def imitate(agent: ComposedAgent, actions: specs.Nest, updates: int) -> None:
         check_finite(update(batch, specs.take(actions, rows), values), agent.steps)
         if done % _UPDATES_PER_COPY == 0:
             copy_targets()
-    agent.learner.reset_optimizers(None)
+    agent.learner.after_imitation()
     agent._start_warm(whole=True)
