@@ -11,9 +11,9 @@ from tfagents_lite.agents.composed import ComposedAgent
 from tfagents_lite.agents.learning.metrics import check_finite
 from tfagents_lite.agents.learning.protocol import Result, Scalars
 
-# Values reach one step further at each copy to the targets, so copies come far more often
-# than in training. That is stable while the policy stands still.
-_UPDATES_PER_COPY = 50
+# Values reach one step further at each copy to the targets. If they reach much further, their
+# errors outweigh what an action changes, and the policy's first updates make it worse.
+_COPIES = 10
 
 
 def can_imitate(agent: Agent) -> bool:
@@ -44,7 +44,7 @@ def imitate(agent: ComposedAgent, actions: specs.Nest, updates: int) -> None:
         rows = agent.host_rng.choice(steps, agent._settings.batch_size)
         batch = logs.buffer.read(rows)._replace(key=None)
         check_finite(update(batch, specs.take(actions, rows), values), agent.steps)
-        if done % _UPDATES_PER_COPY == 0:
+        if done % max(updates // _COPIES, 1) == 0:
             copy_targets()
     agent.learner.after_imitation()
     agent._start_warm(whole=True)
