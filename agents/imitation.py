@@ -46,5 +46,5 @@ def imitate(agent: ComposedAgent, actions: specs.Nest, updates: int) -> None:
         check_finite(update(batch, specs.take(actions, rows), values), agent.steps)
         if done % max(updates // _COPIES, 1) == 0:
             copy_targets()
-    agent.learner.after_imitation()
+    agent.learner.reset_optimizers(None)
     agent._start_warm(whole=True)

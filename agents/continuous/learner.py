@@ -15,19 +15,11 @@ from tfagents_lite.agents.learning.protocol import Learner, Result, Scalars
 from tfagents_lite.networks.augmentation import augment
 from tfagents_lite.replay import Batch
 
-_RAMP_AFTER_IMITATION = 10_000
-
 
 class ActorCriticLearner(Learner):
     """Updates the critics and, once in `policy_delay` updates, the actor and the targets."""
 
-    def __init__(self, *arguments: Any) -> None:
-        super().__init__(*arguments)
-        self._critic_updates = (
-            0  # Their optimiser's count, kept where it costs no wait.
-        )
-        # The actor's learning rate rises to the full one over this many of its updates.
-        self._ramp = tf.Variable(1.0, trainable=False)
+    _critic_updates = 0  # Their optimiser's count, kept where it costs no wait.
 
     @abc.abstractmethod
     def next_action(
@@ -52,11 +44,7 @@ class ActorCriticLearner(Learner):
     def update(self, batch: Batch, values: Scalars, variant: bool = True) -> Result:
         metrics, priorities, features = self._update_critics(batch, values)
         if variant:
-            done = tf.cast(self.optimizers["actor"].optimizer.iterations, tf.float32)
-            rate = values["learning_rate"] * tf.minimum((done + 1) / self._ramp, 1)
-            metrics |= self.update_actor(
-                features, batch, values | {"learning_rate": rate}
-            )
+            metrics |= self.update_actor(features, batch, values)
             self.targets.after_update()
         return metrics, priorities
 
@@ -68,20 +56,11 @@ class ActorCriticLearner(Learner):
         self.optimizers["actor"].step(tape, loss, values["learning_rate"])
         return metrics
 
-    def after_imitation(self) -> None:
-        """At its full rate, the actor would leap to actions that the critics have not seen."""
-        super().after_imitation()
-        self._ramp.assign(_RAMP_AFTER_IMITATION)
-
     def reset_optimizers(self, weights: Collection[keras.Variable] | None) -> None:
         super().reset_optimizers(weights)
         self._recount_updates()
 
-    def state(self) -> dict[str, Any]:
-        return {"actor_ramp": float(self._ramp)}
-
     def restore(self, state: dict[str, Any]) -> None:
-        self._ramp.assign(state.get("actor_ramp", 1.0))
         self._recount_updates()
 
     def _recount_updates(self) -> None:

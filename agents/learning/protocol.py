@@ -50,9 +50,6 @@ class Learner(abc.ABC):
         """Learns to take a teacher's `action`s, and what doing so is worth, inside a graph."""
         raise NotImplementedError
 
-    def after_imitation(self) -> None:
-        self.reset_optimizers(None)
-
     def next_variant(self, step: int) -> Hashable:
         """Chooses the kind of the next update. The agent asks once before each call.
 
