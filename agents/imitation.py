@@ -24,7 +24,7 @@ def can_imitate(agent: Agent) -> bool:
 
 
 def imitate(agent: ComposedAgent, actions: specs.Nest, updates: int) -> None:
-    """Teaches the agent a teacher's `actions`, one for each row of its logs, and their value.
+    """Teaches the agent a teacher's `actions`, one for each row of its logs, and their worth.
 
     So its critics know the policy before they first change it.
     """
