@@ -3,7 +3,6 @@
 import contextlib
 import dataclasses
 import functools
-import inspect
 import logging
 import os
 from collections.abc import Callable, Iterator
@@ -22,7 +21,7 @@ from tfagents_lite.config import operative, parsing, values
 from tfagents_lite.config.mistakes import Key
 from tfagents_lite.config.saved import Purpose
 from tfagents_lite.device import hardware, precision
-from tfagents_lite.envs import eval_scope
+from tfagents_lite.envs import construction, eval_scope
 from tfagents_lite.envs.batch import EnvBatch
 from tfagents_lite.experiment import checkpoints, evaluation, seeding
 from tfagents_lite.experiment.folder import RunFolder
@@ -175,7 +174,11 @@ def _drop_kwargs_not_taken(given: set[Key]) -> None:
     kwargs = values.unwrap(bound.get("kwargs"))
     if not (callable(env) and isinstance(kwargs, dict)):
         return
-    dropped = {name: value for name, value in kwargs.items() if not _takes(env, name)}
+    dropped = {
+        name: value
+        for name, value in kwargs.items()
+        if not construction.takes(env, name)
+    }
     if dropped:
         _log.warning(
             "The given env does not take the run's make_env.kwargs %s, and is made "
@@ -185,11 +188,3 @@ def _drop_kwargs_not_taken(given: set[Key]) -> None:
         kept = {name: value for name, value in kwargs.items() if name not in dropped}
         scope = eval_scope.PREFIX if "kwargs" in _own_bindings() else ""
         gin.bind_parameter(f"{scope}{_MAKE_ENV}.kwargs", kept)
-
-
-def _takes(function: Callable[..., Any], keyword: str) -> bool:
-    try:
-        inspect.signature(function).bind_partial(**{keyword: None})
-    except TypeError:
-        return False
-    return True

@@ -58,6 +58,14 @@ def name_of(creator: Any) -> str:
     return getattr(creator, "__name__", "The environment factory")
 
 
+def takes(creator: Any, keyword: str) -> bool:
+    try:
+        inspect.signature(creator).bind_partial(**{keyword: None})
+    except TypeError:
+        return False
+    return True
+
+
 def check_arguments(creator: Any, kwargs: dict[str, Any]) -> None:
     try:
         inspect.signature(creator).bind_partial(**kwargs)

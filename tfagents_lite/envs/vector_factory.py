@@ -1,7 +1,6 @@
 """Builds the backend of a batched simulator, from an id or a factory."""
 
 import contextlib
-import inspect
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -31,18 +30,18 @@ def make_backend(
             "make_env.kwargs cannot set num_envs: bind Runner.num_envs instead."
         )
     creator = _creator_of(source) if isinstance(source, str) else source
-    if not _takes(creator, "num_envs"):
+    if not construction.takes(creator, "num_envs"):
         raise errors.UserError(
             f"With make_env.batched, {construction.name_of(creator)} is called with "
             "num_envs=, which it does not take. If it makes one environment, bind "
             "make_env.batched = False."
         )
     construction.check_arguments(creator, kwargs)
-    if max_episode_steps and _takes(creator, _LIMIT):
+    if max_episode_steps and construction.takes(creator, _LIMIT):
         kwargs[_LIMIT] = max_episode_steps  # The backend sees that it is obeyed.
     if isinstance(source, str):
         spec = construction.look_up(source)
-        if spec.max_episode_steps and not _takes(creator, _LIMIT):
+        if spec.max_episode_steps and not construction.takes(creator, _LIMIT):
             raise errors.UserError(
                 f"{spec.id} is registered with a time limit, which Gymnasium passes to "
                 f"{construction.name_of(creator)}. Give that the argument {_LIMIT}."
@@ -84,14 +83,6 @@ def _creator_of(env_id: str) -> Callable[..., Any]:
     if isinstance(creator, str):
         return gym.envs.registration.load_env_creator(creator)
     return creator
-
-
-def _takes(creator: Callable[..., Any], keyword: str) -> bool:
-    try:
-        inspect.signature(creator).bind_partial(**{keyword: None})
-    except TypeError:
-        return False
-    return True
 
 
 def _check_is_batched(maker: str, env: Any, num_envs: int) -> None:
