@@ -79,7 +79,7 @@ class BCAgent(ComposedAgent):
     carries each stream's memory from one update to the next, so nothing is padded.
 
     Args:
-        dataset: The steps to clone: see docs/datasets.md. They need no rewards.
+        dataset: The steps to clone: see docs/how-to/datasets.md. They need no rewards.
         network: With `core`, `hidden_sizes` and `initial_log_std`, as in `PPOAgent`.
         batch_size: Steps for each update.
         sequence_length: Steps that a recurrent clone's gradients flow back through.

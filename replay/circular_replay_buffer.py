@@ -1,6 +1,6 @@
 """Dopamine's `OutOfGraphReplayBuffer`: the same arguments, methods, indices and tuples.
 
-docs/replay.md lists the differences. Agents use `ReplayBuffer` instead.
+docs/agents/replay.md lists the differences. Agents use `ReplayBuffer` instead.
 """
 
 import math

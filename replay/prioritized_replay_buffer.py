@@ -1,4 +1,4 @@
-"""Dopamine's `OutOfGraphPrioritizedReplayBuffer`. docs/replay.md lists the differences."""
+"""Dopamine's `OutOfGraphPrioritizedReplayBuffer`. docs/agents/replay.md lists the differences."""
 
 from collections.abc import Sequence
 from typing import Any

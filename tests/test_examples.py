@@ -72,7 +72,7 @@ def test_the_tutorial_ends_with_a_policy_that_beats_the_rule(tmp_path, monkeypat
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
     for file in EXAMPLES.glob("inventory*"):
         shutil.copy(file, tmp_path)
-    page = (TESTS.parent / "docs/tutorial.md").read_text()
+    page = (TESTS.parent / "docs/start/tutorial.md").read_text()
     script = "".join(re.findall(r"```sh\n(.*?)```", page, re.DOTALL))
     printed = run(["sh", "-ec", script], timeout=1800, cwd=tmp_path, check=True).stdout
     print(printed)

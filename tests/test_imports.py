@@ -1,4 +1,4 @@
-"""Holds the package to the layers of docs/architecture.md."""
+"""Holds the package to the layers of docs/reference/architecture.md."""
 
 import ast
 import runpy

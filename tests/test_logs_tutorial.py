@@ -1,4 +1,4 @@
-"""Runs docs/logs-tutorial.md."""
+"""Runs docs/start/from-logs.md."""
 
 import json
 import os
@@ -12,7 +12,7 @@ from support import TESTS, rows, run
 
 import tfagents_lite
 
-PAGE = (TESTS.parent / "docs/logs-tutorial.md").read_text()
+PAGE = (TESTS.parent / "docs/start/from-logs.md").read_text()
 *OFFLINE, ONLINE = re.findall(r"```sh\n(.*?)```", PAGE, re.DOTALL)
 
 

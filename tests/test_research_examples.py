@@ -42,7 +42,7 @@ def run_whole_and_resumed(train, folder, stop):
 @pytest.mark.parametrize("name", ["own_loop", "resets", "inverse_dynamics", "rnd"])
 def test_an_example_uses_only_public_names(name):
     source = (EXAMPLES / f"{name}.py").read_text()
-    api = (TESTS.parent / "docs/api.md").read_text()
+    api = (TESTS.parent / "docs/reference/api.md").read_text()
     for node in ast.walk(ast.parse(source)):
         if isinstance(node, ast.Attribute):
             assert not re.match("_[a-z]", node.attr)

@@ -114,6 +114,6 @@ def test_what_a_container_uses_is_not_free_but_its_cached_files_are(
 
 
 def test_the_docs_state_every_limit():
-    page = (TESTS.parent / "docs/environments.md").read_text()
+    page = (TESTS.parent / "docs/how-to/environments.md").read_text()
     for limit in [*errors._LIMITS.values(), errors._MOST_LAYERS, errors._MOST_WEIGHTS]:
         assert f"| {limit:,}" in page

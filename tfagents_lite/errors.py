@@ -15,7 +15,7 @@ import psutil
 _CGROUP = Path("/sys/fs/cgroup")
 
 # The most that an integer of this name may be, wherever it is checked.
-# docs/environments.md states them all.
+# docs/how-to/environments.md states them all.
 _LIMITS = {
     "steps": 10**15,
     "eval_max_steps": 10**15,

@@ -66,7 +66,7 @@ class DQNAgent(ComposedAgent):
         priority: A step's 'loss', or its absolute 'td_error'.
         replay: Makes the replay; it is given the arguments of `ReplayBuffer`.
         hindsight: Gives sampled steps goals that their episodes reached.
-        dataset: Logged steps to learn from: see docs/datasets.md.
+        dataset: Logged steps to learn from: see docs/how-to/datasets.md.
         dataset_fraction: Their share of each batch. At 1 the agent is offline: a step is
             one update, there is no replay, and an environment only evaluates.
         epsilon_start: Epsilon in the warm-up; by default 1, or `epsilon_train` after a warm start.

@@ -74,13 +74,15 @@ def test_a_missing_argument_in_the_users_own_code_keeps_its_traceback(tmp_path):
     ],
 )
 def test_dopamines_names_point_to_the_migration_page(text, tmp_path):
-    with pytest.raises(UserError, match="docs/migrating.md") as refusal:
+    with pytest.raises(
+        UserError, match="docs/start/from-dopamine-or-sb3.md"
+    ) as refusal:
         train_with_file(tmp_path, text)
     assert "Did you mean" not in str(refusal.value)
 
 
 def test_dopamines_names_point_there_from_python_too(tmp_path):
-    with pytest.raises(UserError, match="docs/migrating.md"):
+    with pytest.raises(UserError, match="docs/start/from-dopamine-or-sb3.md"):
         tfagents_lite.train(tmp_path, "dqn_cartpole", {"Runner.training_steps": 5})
 
 

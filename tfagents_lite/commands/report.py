@@ -14,7 +14,7 @@ def report(
     reference: str | None = None,
     plot: Sequence[str] = (),
 ) -> None:
-    """Writes a page and a CSV file beside it, and prints a summary. See docs/reports.md."""
+    """Writes a page and a CSV file beside it, and prints a summary. See docs/how-to/reports.md."""
     page = Path(out).expanduser()
     errors.check_choice("The ending of --out", page.suffix.lower(), (".html", ".htm"))
     sheet = page.with_suffix(".csv")

@@ -36,7 +36,7 @@ def sweep(
     dry_run: bool = False,
     dataset: str | None = None,
 ) -> None:
-    """Trains every combination that has not finished. See docs/sweeps.md."""
+    """Trains every combination that has not finished. See docs/how-to/sweeps.md."""
     show_messages()
     tf.config.set_visible_devices([], "GPU")  # This process only sizes the runs.
     check_resources(cpus_per_run, gpus_per_run)

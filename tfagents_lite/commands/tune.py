@@ -45,7 +45,7 @@ def tune(
     gpus_per_run: float | None = None,
     dataset: str | None = None,
 ) -> str:
-    """Searches, writes best.gin, and returns the fresh seeds' table. See docs/tuning.md."""
+    """Searches, writes best.gin, and returns the fresh seeds' table. See docs/how-to/tuning.md."""
     show_messages()
     tf.config.set_visible_devices([], "GPU")  # This process only sizes the runs.
     errors.check_integers(1, trials=trials, leaders=leaders, fresh_seeds=fresh_seeds)

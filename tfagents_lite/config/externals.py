@@ -35,7 +35,7 @@ def run_import(statement: ImportStatement) -> None:
             statement.location,
             f"{statement.module} needs tf.estimator, which TensorFlow no longer has. "
             "Delete the line: Keras's optimisers, such as @Adam, need no import. "
-            "For a file of Dopamine's, see docs/migrating.md.",
+            "For a file of Dopamine's, see docs/start/from-dopamine-or-sb3.md.",
         )
     try:
         gin.config._parse_context().process_import(statement)

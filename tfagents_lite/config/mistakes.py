@@ -19,7 +19,7 @@ locations: dict[Key, Location] = {}
 """Where the bindings in force were written, for those from the user's own files."""
 
 _DOPAMINE_ADVICE = (
-    "Dopamine's gin files do not run here: docs/migrating.md gives our name for each of "
+    "Dopamine's gin files do not run here: docs/start/from-dopamine-or-sb3.md gives our name for each of "
     "its settings, and the presets that stand for its files."
 )
 _DOPAMINE_CONFIGURABLES = re.compile(

@@ -15,7 +15,7 @@ _SINGLE = ("reward", "episode", "time", "terminated", "truncated")
 @gin.configurable
 @dataclasses.dataclass(frozen=True)
 class Columns:
-    """Names the columns of a table that has a row for each step. See docs/datasets.md.
+    """Names the columns of a table that has a row for each step. See docs/how-to/datasets.md.
 
     Attributes:
         observation: The readings that the action was chosen from. Like `action`, it is a

@@ -123,7 +123,7 @@ class Tracker(Callback):
 
 @gin.configurable
 class MLflow(Tracker):
-    """Logs to MLflow. See docs/tracking.md.
+    """Logs to MLflow. See docs/how-to/tracking.md.
 
     Args:
         tracking_uri: A server or a local store; by default, MLFLOW_TRACKING_URI or
@@ -181,7 +181,7 @@ class MLflow(Tracker):
 
 @gin.configurable
 class WandB(Tracker):
-    """Logs to Weights & Biases. See docs/tracking.md.
+    """Logs to Weights & Biases. See docs/how-to/tracking.md.
 
     Args:
         project: As in `wandb.init`; likewise `entity`, `group`, `tags` and `mode`.

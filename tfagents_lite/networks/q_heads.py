@@ -23,7 +23,7 @@ def _product(inputs: tf.Tensor, kernel: Any) -> tf.Tensor:
 
     A trick for CPUs: with a small batch and a huge kernel, oneDNN copies the kernel into
     another layout on the way forward and on the way back. Transposed, it does not.
-    docs/performance.md has the gain.
+    docs/how-to/performance.md has the gain.
     """
     is_lopsided = (
         1 < (inputs.shape[0] or 1) <= 64 and math.prod(kernel.shape) > 1_000_000

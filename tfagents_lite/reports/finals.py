@@ -1,6 +1,6 @@
 """Compares finished runs with the published final scores in `final_scores.csv`.
 
-Those are summary figures of others' runs. docs/reports.md credits them.
+Those are summary figures of others' runs. docs/how-to/reports.md credits them.
 """
 
 import csv

@@ -38,7 +38,7 @@ def check(
     steps: int | None = None,
     seed: int | None = None,
 ) -> Findings:
-    """Tries the run that `train` would start, and writes nothing. See docs/check.md.
+    """Tries the run that `train` would start, and writes nothing. See docs/how-to/check.md.
 
     A fault raises `UserError`. Warnings are logged as they are found, and returned too.
     """

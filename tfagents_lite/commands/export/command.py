@@ -33,7 +33,7 @@ def export(
     checkpoint: str | int = "last",
     gin_bindings: parsing.Bindings = (),
 ) -> None:
-    """Writes the policy into the new folder `out`. See docs/export.md."""
+    """Writes the policy into the new folder `out`. See docs/how-to/export.md."""
     errors.check_choice("format", format, tuple(formats.BY_NAME))
     writer = formats.BY_NAME[format]()
     # A GPU multiplies with fewer digits than the runtimes that the policy is compared with.
