@@ -135,7 +135,7 @@ class ReplayBuffer:
         return self.sampler.sample(batch_size, step, total_steps)
 
     def _read(self, rows: np.ndarray, stacks_at: StacksAt) -> Batch:
-        returns = self._returns(*self._steps_from(rows, self.update_horizon))
+        returns = self._returns(*self.storage.steps_from(rows, self.update_horizon))
         return self._batch(rows, *returns, stacks_at)
 
     def _batch(
@@ -150,7 +150,7 @@ class ReplayBuffer:
         extras = {name: column[rows] for name, column in storage.extras.items()}
         if self.future_steps:
             extras |= self._future(rows, stacks_at)
-        stacks = stacks_at(np.concatenate([rows, self._later(rows, lengths)]))
+        stacks = stacks_at(np.concatenate([rows, storage.later(rows, lengths)]))
         return Batch(
             observation=specs.take(stacks, slice(len(rows))),
             action=specs.take(storage.action, rows),
@@ -162,21 +162,10 @@ class ReplayBuffer:
             extras=extras,
         )
 
-    def _later(self, rows: np.ndarray, steps: np.ndarray | int) -> np.ndarray:
-        return self.storage.rows(rows + steps * self.storage.num_envs)
-
-    def _steps_from(
-        self, rows: np.ndarray, count: int
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Returns `count` rows [B, count] from each on, and which are steps of its episode."""
-        storage = self.storage
-        ahead = storage.rows(rows[:, None] + np.arange(count) * storage.num_envs)
-        return ahead, np.logical_and.accumulate(storage.is_step[ahead], axis=1)
-
     def _returns(
         self, ahead: np.ndarray, included: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Returns the summed rewards, the discounts and the lengths of `_steps_from`."""
+        """Returns the summed rewards, the discounts and the lengths of `steps_from`."""
         storage = self.storage
         return self._summed(storage.reward[ahead], storage.terminated[ahead], included)
 
@@ -194,7 +183,7 @@ class ReplayBuffer:
         The mask [B, K] is False from the step that terminates, and past the episode's end.
         """
         storage = self.storage
-        ahead, included = self._steps_from(rows, self.future_steps + 1)
+        ahead, included = storage.steps_from(rows, self.future_steps + 1)
         terminal = np.logical_or.accumulate(
             storage.terminated[ahead] & included, axis=1
         )

@@ -80,7 +80,7 @@ class HindsightReplay(ReplayBuffer):
 
     def choose_goals(self, rows: np.ndarray) -> np.ndarray:
         """Returns, for each row, how many steps on its new goal was achieved, or 0 for none."""
-        ahead = self._steps_left(rows)
+        ahead = self.storage.steps_left(rows)
         if self._hindsight.strategy == "future":
             ahead = self._rng.integers(1, ahead, endpoint=True)
         keeps_goal = (
@@ -90,11 +90,11 @@ class HindsightReplay(ReplayBuffer):
 
     def _read(self, rows: np.ndarray, stacks_at: StacksAt) -> Batch:
         storage = self.storage
-        ahead, included = self._steps_from(rows, self.update_horizon)
+        ahead, included = storage.steps_from(rows, self.update_horizon)
         reward, terminated = storage.reward[ahead], storage.terminated[ahead]
         distance = self.choose_goals(rows)
         is_new = distance > 0
-        goal = specs.take(storage.observation[ACHIEVED], self._later(rows, distance))
+        goal = specs.take(storage.observation[ACHIEVED], storage.later(rows, distance))
         # A return ends where the new goal was achieved: later steps went for another.
         included[is_new] &= np.arange(ahead.shape[1]) < distance[is_new, None]
         if (relabelled := included & is_new[:, None]).any():
@@ -106,7 +106,7 @@ class HindsightReplay(ReplayBuffer):
         batch = self._batch(rows, *returns, stacks_at)
         goals = tuple(
             self._goal_stacks(at, is_new, goal)
-            for at in (rows, self._later(rows, returns[-1]))
+            for at in (rows, storage.later(rows, returns[-1]))
         )
         batch = batch._replace(extras=batch.extras | {_GOALS: goals})
         is_on_device = isinstance(batch.observation, specs.FrameRows)
@@ -121,7 +121,7 @@ class HindsightReplay(ReplayBuffer):
         what it cost.
         """
         storage, goals = self.storage, self._goals
-        achieved = specs.take(storage.observation[ACHIEVED], self._later(steps, 1))
+        achieved = specs.take(storage.observation[ACHIEVED], storage.later(steps, 1))
         own_goal = specs.take(storage.observation[DESIRED], steps)
         stays = storage.terminated[steps]
         if stays.any():
@@ -150,25 +150,3 @@ class HindsightReplay(ReplayBuffer):
         new = gather.observations(spec, goal, ages, np.arange(len(rows)), stride=0)
         new = specs.map_nest(lambda x, like: x.astype(like.dtype), new, own)
         return specs.where(is_new, new, own)
-
-    def _steps_left(self, rows: np.ndarray) -> np.ndarray:
-        """Returns how many stored steps each row's episode has, from that row on."""
-        storage = self.storage
-        newest = storage.newest_keys[rows % storage.num_envs]
-        stored, ages = (
-            (newest - rows) % storage.size // storage.num_envs,
-            storage.age[rows],
-        )
-
-        def reaches(steps: Any) -> np.ndarray:
-            return (steps <= stored) & (
-                storage.age[self._later(rows, steps)] == ages + steps
-            )
-
-        stride = 64
-        while reaches(stride).any():
-            stride *= 2
-        left = np.zeros_like(rows)
-        while stride := stride // 2:  # A binary search.
-            left += stride * reaches(left + stride)
-        return left

@@ -130,7 +130,7 @@ class SequenceReplay(ReplayBuffer):
         storage = self.storage
         length = self._length
         horizon = self.update_horizon
-        ahead, included = self._steps_from(rows, length + horizon)
+        ahead, included = storage.steps_from(rows, length + horizon)
         # For each of the L steps, the places in `ahead` of the n that its return sums.
         spans = np.arange(length)[:, None] + np.arange(horizon)
         reward, discount, lookahead = self._returns(

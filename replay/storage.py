@@ -108,6 +108,33 @@ class Storage:
         newest = self.newest_keys[rows % self.num_envs]
         return newest - (newest - rows) % self.size
 
+    def later(self, rows: np.ndarray, steps: np.ndarray | int) -> np.ndarray:
+        """Returns the rows that are `steps` on in the same rings."""
+        return self.rows(rows + steps * self.num_envs)
+
+    def steps_from(self, rows: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+        """Returns `count` rows [B, count] from each on, and which are steps of its episode."""
+        ahead = self.later(rows[:, None], np.arange(count))
+        return ahead, np.logical_and.accumulate(self.is_step[ahead], axis=1)
+
+    def steps_left(self, rows: np.ndarray) -> np.ndarray:
+        """Returns how many stored steps each row's episode has, from that row on."""
+        newest = self.newest_keys[rows % self.num_envs]
+        stored = (newest - rows) % self.size // self.num_envs
+        ages = self.age[rows]
+
+        def reaches(steps: Any) -> np.ndarray:
+            later_ages = self.age[self.later(rows, steps)]
+            return (steps <= stored) & (later_ages == ages + steps)
+
+        stride = 64
+        while reaches(stride).any():
+            stride *= 2
+        left = np.zeros_like(rows)
+        while stride := stride // 2:  # A binary search.
+            left += stride * reaches(left + stride)
+        return left
+
     def add(
         self, step: specs.Step, extras: Mapping[str, Any]
     ) -> tuple[np.ndarray, list[np.ndarray]]:

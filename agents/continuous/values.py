@@ -51,10 +51,16 @@ class TruncatedQuantiles(CriticValue):
         return tf.reduce_mean(q, axis=[1, 2])
 
     def next_values(self, q: tf.Tensor) -> tf.Tensor:
+        # The loss needs no order, so the highest are taken out one at a time, and the last
+        # quantile fills each gap. On a CPU that is several times quicker than a sort.
         count = q.shape[1]
-        pooled = tf.reshape(q, [-1, count * self.size])
-        lowest = tf.math.top_k(-pooled, count * (self.size - self._num_dropped))
-        return -lowest.values
+        pooled = tf.transpose(tf.reshape(q, [-1, count * self.size]))
+        for _ in range(count * self._num_dropped):
+            places = tf.range(pooled.shape[0], dtype=tf.float32)[:, None]
+            is_highest = pooled == tf.reduce_max(pooled, axis=0)
+            gap = tf.reduce_max(tf.where(is_highest, places, 0.0), axis=0)
+            pooled = tf.where(places[:-1] == gap, pooled[-1:], pooled[:-1])
+        return tf.transpose(pooled)
 
     def loss(self, q: tf.Tensor, targets: tf.Tensor) -> tf.Tensor:
         count = q.shape[1]

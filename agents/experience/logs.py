@@ -81,6 +81,12 @@ class LoggedExperience(SampledExperience):
         settings, data = self._settings, self.data
         if settings.get("replay", ReplayBuffer) is not ReplayBuffer:
             raise settings.unused("replay", "with a dataset, whose steps it never sees")
+        if settings.get("hindsight") and data.lacks_last_observations:
+            raise errors.UserError(
+                "Hindsight must know which goal each step achieved, and the dataset lacks the "
+                "observation after a step that terminated. Log each episode's last "
+                "observation too, or learn without hindsight."
+            )
         buffer = as_replay(data, self._reader(), **arguments)
         _log.info(
             "Learning from %s logged transitions, of %s episode(s).",

@@ -3,11 +3,14 @@
 import functools
 
 import goal_toys
+import hypothesis
 import numpy as np
 import offline_toys
 import pytest
 import tensorflow as tf
 import toys
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
 from support import StopAt, advance, assert_same_run, build, rows, score
 
 import tfagents_lite
@@ -52,6 +55,16 @@ def test_tqc_drops_the_highest_of_all_critics_quantiles_and_its_actor_takes_thei
     # their size. The fractions are 1/4 and 3/4 in each critic.
     by_hand = (2.5 / 4 + 1.5 * 3 / 4 + 4.5 * 3 / 4 + 0) / 4
     assert value.loss(q, tf.constant([[4.0, 4.0]])) == by_hand
+
+
+@hypothesis.given(
+    q=arrays(np.float32, (2, 3, 4), elements=st.integers(-3, 3)),
+    num_dropped=st.integers(0, 3),
+)
+def test_truncation_keeps_what_a_sort_would_even_among_ties(q, num_dropped):
+    kept = TruncatedQuantiles(4, num_dropped).next_values(tf.constant(q))
+    lowest = np.sort(q.reshape(2, 12))[:, : 12 - 3 * num_dropped]
+    np.testing.assert_array_equal(np.sort(kept), lowest)
 
 
 def test_batch_renorm_by_hand():
@@ -192,6 +205,16 @@ def test_logs_are_relabelled_too():
         DQNAgent, env, hindsight=replay.Hindsight(), dataset=logs, dataset_fraction=1
     )
     assert np.mean(agent.experience.draw(1, 500, 0).arrays.reward == 0) > 0.2
+
+
+def test_logs_that_do_not_say_where_an_episode_ended_are_not_relabelled():
+    env = functools.partial(goal_toys.Bits, 3)
+    logs = offline_toys.log(env(), lambda rng, *_: rng.integers(3), 50)
+    del logs["next_observations"]
+    offline = {"dataset": logs, "dataset_fraction": 1}
+    with pytest.raises(errors.UserError, match="lacks the observation after a step"):
+        agent, _ = small(DQNAgent, env, hindsight=replay.Hindsight(), **offline)
+        agent.experience.prepare()
 
 
 QUICK_SAC = {

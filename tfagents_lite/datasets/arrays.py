@@ -34,7 +34,8 @@ def read(
     fields = _Fields(raw, names, spec)
     first, terminated, has_last = _episodes(fields)
     last = np.roll(first, -1)
-    plan = RowPlan(last if has_last or fields.following is not None else terminated)
+    knows_last = has_last or fields.following is not None
+    plan = RowPlan(last if knows_last else terminated)
     observation = fields.frames
     if not has_last and plan.added.any():
         size = len(plan.is_logged) * spec.step_bytes
@@ -54,6 +55,7 @@ def read(
         plan.spread(terminated),
         plan.spread(first),
         plan.is_logged,
+        lacks_last_observations=not knows_last and bool(terminated.any()),
     )
 
 

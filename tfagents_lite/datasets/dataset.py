@@ -26,6 +26,7 @@ class Dataset:
         has_action: Which rows can be cloned.
         is_step: Which rows are transitions. The next row then holds the next observation,
             or repeats this one after a termination whose last observation was not logged.
+        lacks_last_observations: Whether any row is such a repeat.
         starts: The first row of each episode. Where a replay has lost an episode's
             beginning, that row's `age` is not 0.
     """
@@ -40,6 +41,7 @@ class Dataset:
         first: np.ndarray,
         has_action: np.ndarray,
         age: np.ndarray | None = None,
+        lacks_last_observations: bool = False,
     ) -> None:
         """Takes arrays [R, ...] as they are. `first` marks the rows that are `starts`."""
         check_not_empty(has_action)
@@ -50,6 +52,7 @@ class Dataset:
         self.has_action = has_action
         self.is_step = has_action & ~np.roll(first, -1)
         self.terminated = terminated & self.is_step
+        self.lacks_last_observations = lacks_last_observations
         self.starts = np.flatnonzero(first)
         self.age = rows_since(first) if age is None else age
 

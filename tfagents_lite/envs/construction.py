@@ -10,6 +10,7 @@ import gymnasium as gym
 import numpy as np
 
 from tfagents_lite import errors
+from tfagents_lite.envs.layers import layers
 
 _NORMALIZERS = {
     gym.wrappers.NormalizeObservation: "normalize_observations",
@@ -40,18 +41,15 @@ def copied(value: Any) -> Any:
 
 
 def check_no_running_statistics(env: Any) -> None:
-    while isinstance(env, gym.Wrapper | gym.vector.VectorWrapper):
+    for layer in layers(env):
         for wrapper, setting in _NORMALIZERS.items():
-            if isinstance(env, wrapper) and env.update_running_mean:  # type: ignore[union-attr]
+            if isinstance(layer, wrapper) and layer.update_running_mean:
                 raise errors.UserError(
-                    f"{type(env).__name__} keeps running statistics in each copy of the "
+                    f"{type(layer).__name__} keeps running statistics in each copy of the "
                     "environment, so evaluation, a resume and a loaded policy would each "
                     f"see other values than training did. Remove it, and bind the agent's "
                     f"{setting} to True: those statistics are saved with the weights."
                 )
-        env = env.env
-    if isinstance(env, gym.vector.SyncVectorEnv):
-        check_no_running_statistics(env.envs[0])
 
 
 def name_of(creator: Any) -> str:

@@ -12,6 +12,7 @@ import gymnasium as gym
 import numpy as np
 
 from tfagents_lite import errors, specs
+from tfagents_lite.envs.layers import layers
 
 
 class Goals:
@@ -53,20 +54,15 @@ class Goals:
 
     @functools.cached_property
     def _layers(self) -> list[Any]:
-        """The wrappers, outermost first, and then the environment."""
-        layers, layer = [], self._env
-        while layer is not None:
-            if callable(layer):
-                layer = layer()
-                weakref.finalize(self, layer.close)
-            layers.append(layer)
-            if isinstance(layer, gym.vector.SyncVectorEnv):
-                layer = layer.envs[0]
-            elif isinstance(layer, gym.vector.AsyncVectorEnv):
-                layer = layer.env_fns[0]
-            else:
-                layer = None if layer is layer.unwrapped else layer.env
-        return layers
+        """Where the copies are in other processes, one more is made here to be asked."""
+        found = list(layers(self._env))
+        if isinstance(found[-1], gym.vector.AsyncVectorEnv):
+            found.append(found[-1].env_fns[0])
+        if callable(found[-1]):
+            copy = found.pop()()
+            weakref.finalize(self, copy.close)
+            found += layers(copy)
+        return found
 
     def _owner(self, method: str) -> int | None:
         return next((i for i, x in enumerate(self._layers) if hasattr(x, method)), None)
@@ -84,10 +80,8 @@ class Goals:
                 result = np.asarray(function(achieved, desired, np.full(count, {})))
                 if result.shape == (count,):
                     return result
-            except (
-                Exception
-            ):  # If it has another cause, the calls below raise it again.
-                pass
+            except Exception:
+                pass  # If it has another cause, the calls below raise it again.
             self._takes_batches[method] = False
         pairs = zip(specs.unbatch(achieved), specs.unbatch(desired))
         try:

@@ -116,7 +116,10 @@ class _Reader:
             )
         episodes.plan.repeat_observations(observation)
         flags = (episodes.terminated, episodes.first, episodes.has_action)
-        data = Dataset(spec, observation, action, reward, *flags)
+        repeats = bool(episodes.plan.added.any())
+        data = Dataset(
+            spec, observation, action, reward, *flags, lacks_last_observations=repeats
+        )
         if spec.has_action_mask:
             mask = ActionMask(spec)
             forbidden = mask.forbids(
