@@ -55,6 +55,25 @@ _FLAGS: dict[str, tuple[Callable[..., Any], str]] = {
         flags.DEFINE_string,
         "Dopamine's results: a folder, an address, or 'dopamine' to download them.",
     ),
+    "presets": (
+        flags.DEFINE_list,
+        "Presets or gin files to compare, as in dqn_atari,rainbow_atari+fast. Each is one "
+        "value of an axis of the grid, and --gin_files are read after it.",
+    ),
+    "figures": (
+        flags.DEFINE_string,
+        "A folder in which to save each figure by itself, as PDF and as SVG.",
+    ),
+    "others": (
+        flags.DEFINE_multi_string,
+        "A CSV file of other people's final scores, with a row for each run, to compare "
+        "with yours. Repeat the flag for more files.",
+    ),
+    "score_range": (
+        flags.DEFINE_multi_string,
+        "The returns that count as 0 and 1 on an environment, as in Hopper-v5=0:3500, or on "
+        "all of them, as in 0:1000. Repeat the flag for more environments.",
+    ),
     "envs": (flags.DEFINE_list, "Gymnasium ids, or atari57, atari100k or atari5."),
     "seeds": (flags.DEFINE_list, "The seeds, as in 0,1,2 (default 0)."),
     "vary": (
@@ -134,7 +153,7 @@ _COMMANDS = {
     "sweep": _Command(
         "Train over environments, seeds and settings, on Ray.",
         "base_dir",
-        "gin_files gin_bindings envs dataset seeds vary steps ray_address cpus_per_run gpus_per_run dry_run",
+        "presets gin_files gin_bindings envs dataset seeds vary steps ray_address cpus_per_run gpus_per_run dry_run",
     ),
     "tune": _Command(
         "Search for better settings, test them on fresh seeds, and write best.gin.",
@@ -144,7 +163,7 @@ _COMMANDS = {
     ),
     "report": _Command(
         "Chart, score and rank the run, sweep or tune folders that follow it.",
-        optional="out plot reference",
+        optional="out figures plot reference others score_range",
     ),
     "presets": _Command("List the presets."),
 }
