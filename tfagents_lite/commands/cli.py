@@ -6,6 +6,7 @@ import json
 import os
 import re
 import sys
+import textwrap
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -17,43 +18,82 @@ from tfagents_lite.config import files, import_guard
 from tfagents_lite.settings import redaction
 
 _FLAGS: dict[str, tuple[Callable[..., Any], str]] = {
-    "base_dir": (flags.DEFINE_string, "The folder of the run, sweep or tune."),
-    "gin_files": (flags.DEFINE_multi_string, "A gin file or a preset. Later ones win."),
+    "base_dir": (
+        flags.DEFINE_string,
+        "The folder that holds the run, the sweep or the tune.",
+    ),
+    "gin_files": (
+        flags.DEFINE_multi_string,
+        "The path of a gin file, or the name of a preset. Repeat the flag for several "
+        "files, of which later ones win.",
+    ),
     "gin_bindings": (
         flags.DEFINE_multi_string,
-        "A binding, as in 'DQNAgent.gamma=0.9'.",
+        "One line of gin, as in 'DQNAgent.gamma = 0.9'. Repeat the flag for several "
+        "lines. They win over the gin files.",
     ),
     "env": (
         flags.DEFINE_string,
-        "A Gymnasium id, as in ALE/Pong-v5 or my_module:MyEnv-v0.",
+        "The environment's Gymnasium id, as in ALE/Pong-v5 or my_module:MyEnv-v0. It "
+        "replaces the one that the configuration names.",
     ),
     "steps": (
         flags.DEFINE_integer,
-        "Agent steps to train for, summed over environments.",
+        "The length of a run, in agent steps summed over environments. It stands for "
+        "Runner.steps. For an offline agent, a step is one update.",
     ),
-    "seed": (flags.DEFINE_integer, "Fixes every random choice (default 0)."),
-    "gamma": (flags.DEFINE_float, "The discount (default the agent's, or 0.99)."),
-    "episodes": (flags.DEFINE_integer, "How many episodes to play."),
+    "seed": (
+        flags.DEFINE_integer,
+        "The seed that fixes every random choice (default 0).",
+    ),
+    "gamma": (
+        flags.DEFINE_float,
+        "The discount. The default is the agent's, or 0.99 for an agent that has "
+        "none. A discount of 1 gives plain returns, like those of eval.",
+    ),
+    "episodes": (
+        flags.DEFINE_integer,
+        "How many episodes to play, up to 1,000,000. The default is 10, or 1 for play.",
+    ),
     "checkpoint": (
         flags.DEFINE_string,
-        "Which weights: last (default), best, a step, or the path of a copy.",
+        "Which of the run's weights to use: last (the default), best, a step whose "
+        "weights were kept, or the path of a copy of a checkpoint.",
     ),
     "video": (
         flags.DEFINE_string,
-        "A .gif or .mp4 file to write, instead of a window.",
+        "A .gif or .mp4 file to write. Without it, the episodes are shown in a window.",
     ),
     "dataset": (
         flags.DEFINE_string,
-        "Logs to learn from: a table, an .npz file, a run or a Minari dataset. For record, the new one's id or folder.",
+        "Logged episodes: a CSV or Parquet table, an .npz file, another run's folder, "
+        "or a Minari id or folder. For record, it is the id or the folder of the new "
+        "dataset.",
     ),
     "out": (
         flags.DEFINE_string,
-        "For export, a new folder; for report, an .html file (report.html).",
+        "Where to write. For export, it is a new or empty folder. For report, it is "
+        "an .html file (default report.html).",
     ),
-    "format": (flags.DEFINE_string, "savedmodel (default), litert or onnx."),
+    "format": (
+        flags.DEFINE_string,
+        "The format of the model: savedmodel (the default), litert or onnx.",
+    ),
     "reference": (
         flags.DEFINE_string,
-        "Dopamine's results: a folder, an address, or 'dopamine' to download them.",
+        "Dopamine's published curves, to compare the runs with. Give a folder of its "
+        "JSON files, their address, or 'dopamine' to download them.",
+    ),
+    "envs": (
+        flags.DEFINE_list,
+        "Gymnasium ids and suites, with commas between them. The suites are atari57, "
+        "atari100k (26 games) and atari5 (BattleZone, DoubleDunk, NameThisGame, "
+        "Phoenix and Qbert). The default is the configuration's own environment.",
+    ),
+    "seeds": (
+        flags.DEFINE_list,
+        "The seeds, as in 0,1,2 (default 0). Each must be below 4,294,967,296. A "
+        "binding of Runner.seed to another seed is refused.",
     ),
     "presets": (
         flags.DEFINE_list,
@@ -74,36 +114,64 @@ _FLAGS: dict[str, tuple[Callable[..., Any], str]] = {
         "The returns that count as 0 and 1 on an environment, as in Hopper-v5=0:3500, or on "
         "all of them, as in 0:1000. Repeat the flag for more environments.",
     ),
-    "envs": (flags.DEFINE_list, "Gymnasium ids, or atari57, atari100k or atari5."),
-    "seeds": (flags.DEFINE_list, "The seeds, as in 0,1,2 (default 0)."),
     "vary": (
         flags.DEFINE_multi_string,
-        "Values to try, as in DQNAgent.gamma=0.9,0.99.",
+        "A setting and the values to try, as in DQNAgent.gamma=0.9,0.99. Repeat the "
+        "flag for several settings. The values are gin's, so [64,64],[256] is two "
+        "values, and a bare word is text. A space in place of a comma is refused, and "
+        "so is --steps with a varied Runner.steps. A sweep has at most 10,000 runs in "
+        "all.",
     ),
     "search": (
         flags.DEFINE_multi_string,
-        "A setting to search: NAME=a,b,c, NAME=LOW:HIGH or NAME=log:LOW:HIGH.",
+        "A binding or a macro to search. NAME=a,b,c chooses among up to 10,000 "
+        "values. NAME=LOW:HIGH takes a number between the bounds, which is whole if "
+        "neither bound has a decimal point. NAME=log:LOW:HIGH does the same on a "
+        "logarithmic scale. Repeat the flag for several settings.",
     ),
-    "trials": (flags.DEFINE_integer, "How many configurations to try (default 20)."),
+    "trials": (
+        flags.DEFINE_integer,
+        "How many configurations to try (default 20, at most 10,000). Trials that are "
+        "pruned or that fail count too.",
+    ),
     "leaders": (
         flags.DEFINE_integer,
-        "How many of the best to train again on fresh seeds (default 3).",
+        "How many of the best configurations are trained again on fresh seeds "
+        "(default 3, at most 100).",
     ),
     "fresh_seeds": (
         flags.DEFINE_integer,
-        "How many seeds each of those gets (default 3).",
+        "How many fresh seeds each leader and the untuned configuration are trained "
+        "on (default 3, at most 100).",
     ),
     "plot": (
         flags.DEFINE_multi_string,
-        "A column of metrics.csv or evaluations.csv to chart, as in loss.",
+        "A column of metrics.csv or evaluations.csv to chart, as in loss. Repeat the "
+        "flag for several columns.",
     ),
-    "ray_address": (flags.DEFINE_string, "A Ray cluster; without one, this machine."),
-    "cpus_per_run": (flags.DEFINE_integer, "Cores for each run (default 1)."),
+    "ray_address": (
+        flags.DEFINE_string,
+        "The HOST:PORT of a Ray cluster. Without it, the command starts a Ray of its "
+        "own on this machine, on loopback, with no dashboard and no usage statistics. "
+        "Ray keeps an access token in ~/.ray/auth_token.",
+    ),
+    "cpus_per_run": (
+        flags.DEFINE_integer,
+        "The cores for each run (default 1, at most 4,096). This sets a run's thread "
+        "counts, and on Linux pins the run to cores of its own. As many runs train at "
+        "once as the nodes have cores and GPUs for.",
+    ),
     "gpus_per_run": (
         flags.DEFINE_float,
-        "Its share of a GPU (default 1, if Ray has any).",
+        "Each run's share of one GPU, such as 0.25. The default is 1 if Ray has a GPU "
+        "that TensorFlow can use, and otherwise the runs use CPUs.",
     ),
-    "dry_run": (flags.DEFINE_bool, "Print each run's command and needs, and run none."),
+    "dry_run": (
+        flags.DEFINE_bool,
+        "Train nothing, and print a train command for each unfinished run, with the "
+        "memory and disk that it needs. This is for other schedulers. A secret is "
+        "printed as ${SECRET_1} and so on, for you to set in the shell.",
+    ),
 }
 
 
@@ -121,17 +189,17 @@ _COMMANDS = {
         optional=_CONFIGURES,
     ),
     "train": _Command(
-        "Train, or resume a run.",
+        "Train a new run, or resume the run in the folder.",
         "base_dir",
         _CONFIGURES,
     ),
     "eval": _Command(
-        "Score a run's weights; prints one line of JSON.",
+        "Score a run's weights, and print the result as one line of JSON.",
         "base_dir",
         f"episodes env seed {_READS}",
     ),
     "estimate": _Command(
-        "Estimate a run's value from logs, with no environment; prints one line of JSON.",
+        "Estimate a policy's value from logs alone, and print it as one line of JSON.",
         "base_dir dataset",
         f"gamma seed gin_files {_READS}",
     ),
@@ -200,7 +268,9 @@ def _dispatch(arguments: list[str]) -> None:
     names = f"{command.required} {command.optional}".split()
     if _HELP & set(rest):
         print(f"tfagents-lite {name}: {command.summary}\n")
-        _print_table({f"--{flag}": _FLAGS[flag][1] for flag in names})
+        for flag in names:
+            text = textwrap.fill(_FLAGS[flag][1], 76, break_on_hyphens=False)
+            print(f"--{flag}\n{textwrap.indent(text, '    ')}")
         return
     values, folders = _parse_flags(name, names, rest)
     if name == "report":
