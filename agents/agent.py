@@ -33,25 +33,34 @@ from tfagents_lite.settings.overrides import Overrides
 
 
 class Agent(abc.ABC):
-    """The base of every agent. The library's own are all `ComposedAgent`s.
+    """The base of every agent, with the methods that a loop of your own calls.
 
-    A subclass builds its networks, lists them in `parts`, and implements `policy` and
-    `observe`. The loop is, for every step:
+    For every step, the loop is:
 
         step = envs.step(agent.act(envs.observation, envs.first))
         agent.observe(step)
 
+    A subclass passes the `task` and the shared settings `optimizer`, `learning_rate`,
+    `max_grad_norm`, `jit_compile` and `jit_compile_actor` to this constructor. It builds
+    its networks, lists them in `parts`, and writes `policy` and `observe`. See
+    docs/how-to/adding-an-agent.md.
+
     Attributes:
-        parts: The networks that a weights file holds, under lasting names.
-        targets: Layers that only checkpoints hold.
-        steps: Valid agent steps so far, summed over environments.
-        overrides: The settings that `set` has changed.
-        rng: The learner's random stream inside the graph.
+        steps: The valid agent steps so far, summed over environments.
+        parts: The networks that a weights file holds, as a dict from lasting names to
+            lists of layers.
+        targets: A list of the layers that only checkpoints hold, such as target networks.
+        rng: The learner's random stream inside a graph.
         host_rng: The learner's random stream in NumPy.
-        offline: Whether `update` is called instead of `act` and `observe`.
+        overrides: The settings that `set` has changed.
+        offline: Whether a run calls `update` in place of `act` and `observe`.
         heeds_valid: Whether `observe` leaves out the rows that are not `Step.valid`. Only
             such an agent can train on a batched simulator with next-step autoreset.
-        memory_feedback: For a policy that reads the last action and reward.
+        evaluation_mode: The `Mode` that evaluation plays in.
+        memory_size: How many numbers a recurrent policy carries from one step to the
+            next.
+        memory_feedback: For a policy that reads the last action and reward, the function
+            that writes them into its memory.
     """
 
     offline = False
@@ -122,32 +131,49 @@ class Agent(abc.ABC):
         rng: tf.random.Generator,
         mode: Mode,
     ) -> Choice:
-        """Chooses actions for stacked observations [B, ...], inside a graph."""
+        """Returns a `Choice` for a batch of raw, stacked observations, inside a graph.
+
+        It must draw only from `rng`, and not at all in `Mode.DETERMINISTIC`. A recurrent
+        policy clears the rows of `memory` that are `first`.
+        """
 
     def act(self, observation: specs.Nest, first: np.ndarray) -> specs.Nest:
-        """Returns training's actions for one new frame of each environment."""
+        """Returns training's actions for one new frame of each environment.
+
+        They include exploration.
+        """
         return self.actor.act(observation, first)
 
     def observe(self, step: specs.Step) -> None:
-        """Stores a step, adds to `steps`, and learns if it is time to."""
+        """Stores the `Step` of the last `act`, adds to `steps`, and learns if it is time to.
+
+        To shape rewards, give it `step._replace(reward=...)`. PPO refuses an action that
+        it did not choose.
+        """
         raise NotImplementedError
 
     def update(self) -> None:
-        """Makes one step of an offline agent."""
+        """Makes one update of an offline agent, which counts as one step."""
         raise NotImplementedError
 
     def wait(self) -> None:
-        """Lets the updates in flight end. Under `overlap`, weights can be read only then."""
+        """Waits for the updates in flight.
+
+        Under `overlap`, call it before you read or write a variable yourself.
+        """
 
     def truncate(self, lost: np.ndarray) -> None:
-        """Learns that the episodes in `lost` ended at the last step, as if by a time limit."""
+        """Tells the agent that the episodes in the mask `lost` ended, as if by a time limit.
+
+        A run calls it for the open episodes that a resume could not put back.
+        """
 
     def validate(self) -> dict[str, float]:
-        """Adds to an evaluation. A 'validation_loss' ranks weights, in place of the return."""
+        """Returns more columns for an evaluation. By default, a `validation_loss` picks `best`."""
         return {}
 
     def metrics(self) -> dict[str, float]:
-        """Returns what there is to log, averaged since the last call."""
+        """Returns a dict of what there is to log, averaged since the last call."""
         self.wait()
         return {**self._averages.take(), "learning_rate": float(self.learning_rate)}
 
@@ -159,7 +185,10 @@ class Agent(abc.ABC):
         return actor
 
     def make_actor(self, num_envs: int, mode: Mode) -> Actor:
-        """Returns an actor that shares the weights, and leaves training alone."""
+        """Returns an object whose `act(observation, first)` uses the current weights.
+
+        It leaves training alone. The mode is `Mode.DETERMINISTIC` or `Mode.SAMPLE`.
+        """
         if not isinstance(mode, Mode):
             raise errors.UserError(
                 f"mode must be one of {[*map(str, Mode)]}, not {mode!r}."
@@ -186,7 +215,7 @@ class Agent(abc.ABC):
 
     @property
     def adjustable(self) -> frozenset[str]:
-        """The constructor's arguments that may change, by `set` or when a run resumes."""
+        """The names of the settings that may change, by `set` or when a run resumes."""
         declared = self._settings.declared
         return frozenset(k for k in declared if declared[k].change is not Change.NEVER)
 
@@ -200,7 +229,10 @@ class Agent(abc.ABC):
         Agent.set(self, "learning_rate", schedule)
 
     def set(self, name: str, value: Any) -> None:
-        """Changes one of the `adjustable` arguments. Checkpoints keep the change."""
+        """Changes one of the `adjustable` settings. Checkpoints keep the change.
+
+        Assigning to an attribute of the same name does not change a setting.
+        """
         declared = self._settings.declared.get(name)
         if not declared or declared.change is Change.NEVER:
             raise errors.UserError(
@@ -224,9 +256,10 @@ class Agent(abc.ABC):
         """Moves layers towards fresh random weights, and resets their optimiser state.
 
         Args:
-            names: Parts such as 'q', or layers such as 'q/head'.
-            keep: The share of each weight that stays: 0 renews it, and a value between
-                0 and 1 is shrink-and-perturb (arXiv:1910.08475).
+            names: The names of parts such as `'q'`, or of layers such as `'q/head'`. An
+                unknown name is refused with a list of the layers.
+            keep: The share of each weight that stays. At 0 the weight is drawn afresh,
+                and a value between 0 and 1 is shrink-and-perturb (arXiv:1910.08475).
         """
         raise errors.UserError(
             f"{type(self).__name__} cannot make fresh layers: reset_layers is for the "
@@ -236,11 +269,18 @@ class Agent(abc.ABC):
     # Saving it.
 
     def save(self, folder: str | os.PathLike[str]) -> None:
-        """Writes all that training needs to go on, replay included, over any earlier save."""
+        """Writes all that training needs to go on, the replay included, but no environments.
+
+        An earlier save in the folder stays whole until this one is.
+        """
         agent_folder.save(self, Path(folder).expanduser())
 
     def load(self, folder: str | os.PathLike[str], weights_only: bool = False) -> None:
-        """Reads what `save` wrote into an agent that was built with the same arguments."""
+        """Reads what `save` wrote into an agent that was built with the same arguments.
+
+        With `weights_only`, it is a warm start. If the save does not fit, it is refused,
+        and the agent stays as it was.
+        """
         agent_folder.load(self, Path(folder).expanduser(), weights_only)
 
     def state(self) -> dict[str, Any]:
@@ -257,6 +297,7 @@ class Agent(abc.ABC):
         }
 
     def restore(self, state: dict[str, Any]) -> None:
+        """Takes back what `state` returned. Extend both to save anything more."""
         self._training_variables().restore(state["variables"])
         self.rng.reset(state["variables"]["rng"])
         self.steps = state["steps"]
@@ -288,7 +329,7 @@ class Agent(abc.ABC):
         return optimizer
 
     def compile(self, function: Callable[..., Any]) -> Compiled:
-        """Returns a function of tensors as one graph, which takes and gives arrays."""
+        """Returns a function of tensors as one graph, which takes and gives NumPy arrays."""
         return self._compile_with("jit_compile", function)
 
     def schedule_value(self, schedule: schedules.Schedule) -> np.float32:
@@ -297,7 +338,7 @@ class Agent(abc.ABC):
         return np.float32(value)
 
     def record(self, metrics: Mapping[str, Any]) -> None:
-        """Adds to the averages that `metrics` returns, and stops at a loss that is not finite."""
+        """Adds to the averages that `metrics` returns. A loss that is not finite stops the run."""
         check_finite(metrics, self.steps)
         self._averages.add(metrics)
 

@@ -73,19 +73,27 @@ class BCLearner(Learner):
 
 @gin.configurable(denylist=["task"])
 class BCAgent(ComposedAgent):
-    """Fits one of PPO's policy networks to a dataset. A step of the run is one update.
+    """Behavioural cloning, which fits PPO's policy network to a dataset's actions.
 
-    A recurrent clone reads `batch_size // sequence_length` streams of whole episodes, and
-    carries each stream's memory from one update to the next, so nothing is padded.
+    It takes every kind of action, and a step of its run is one update. See
+    docs/agents/imitation.md.
+
+    `help(tfagents_lite.agents)` describes the settings that agents share.
 
     Args:
-        dataset: The steps to clone: see docs/how-to/datasets.md. They need no rewards.
-        network: With `core`, `hidden_sizes` and `initial_log_std`, as in `PPOAgent`.
-        batch_size: Steps for each update.
-        sequence_length: Steps that a recurrent clone's gradients flow back through.
-        validation_fraction: Of the episodes. Their loss chooses the best weights.
-        normalize_observations: By the statistics of the training episodes. By default
-            it is on for a table, and wherever the spaces are inferred from the data.
+        hidden_sizes: The widths of the ReLU layers that follow the encoder and any core.
+        batch_size: How many logged steps each update learns from, with or without a
+            `core`.
+        sequence_length: With a `core`, how many steps the gradients flow back through.
+            The clone reads `batch_size // sequence_length` streams of whole episodes. It
+            carries each stream's memory from one update to the next, so nothing is
+            padded.
+        validation_fraction: The share of whole episodes that is held out. Their loss
+            chooses the best weights. If the dataset has only one episode, none is held
+            out.
+        normalize_observations: Whether observations are standardised by the statistics of
+            the training episodes. With None, they are for a table, and wherever the
+            spaces are inferred from the data.
     """
 
     offline = True

@@ -31,10 +31,15 @@ _BYTES_AT_ONCE = 32 << 20
 @gin.configurable
 @dataclasses.dataclass(frozen=True)
 class FittedQ:
-    """How `estimate` fits its critics.
+    """How `estimate` fits its critics to the logs.
 
-    Attributes:
-        updates: In all, but at least 25 for each step of the horizon.
+    Args:
+        hidden_sizes: The widths of each critic's ReLU layers.
+        updates: How many updates the whole fit makes. It makes at least 25 for each step
+            of the horizon.
+        batch_size: How many transitions each update learns from.
+        learning_rate: The rate that the fit of each step of the horizon starts with. It
+            falls to 0 in that fit.
     """
 
     hidden_sizes: Sequence[int] = (64, 64)

@@ -96,18 +96,23 @@ class IQLLearner(Learner):
 
 @gin.configurable(denylist=["task"])
 class IQLAgent(ComposedAgent):
-    """Learns from a dataset's rewards, for every action space. A step is one update.
+    """Implicit Q-learning (arXiv:2110.06169), which learns from a dataset's rewards alone.
 
-    `DQNAgent` describes the arguments that they share.
+    It takes every kind of action. It has PPO's policy network, two critics and a network
+    for the state's value. A step of its run is one update. See docs/agents/offline.md.
+
+    `help(tfagents_lite.agents)` describes the settings that agents share.
 
     Args:
-        network: Makes an encoder, for the policy, for each critic and for the value.
-        hidden_sizes: The ReLU layers after it. A critic's also take the action.
-        initial_log_std: As in `PPOAgent`.
-        expectile: Which of the logged actions' values stands for a state's: 0.5 is their
-            mean, and near 1 it is the best.
-        inverse_temperature: How much more the policy copies better actions. 0 clones.
-        actor_learning_rate: The policy's, if it differs from `learning_rate`.
+        hidden_sizes: The widths of each network's ReLU layers, which follow its encoder.
+            A critic's layers also take the action.
+        expectile: Which of the logged actions' values stands for the state's value. At
+            0.5 it is their mean, and near 1 it is the best of them.
+        inverse_temperature: How strongly the policy prefers the better logged actions. It
+            copies each with the weight `exp(inverse_temperature * advantage)`, up to 100.
+            At 0, IQL clones the logs.
+        actor_learning_rate: The policy's learning rate, as a number or a schedule. With
+            None, it is `learning_rate`.
     """
 
     offline = True

@@ -89,16 +89,19 @@ def normalized_encoder() -> encoders.DefaultEncoder:
 
 @gin.configurable(denylist=["task"])
 class PQNAgent(ComposedAgent):
-    """Plays `rollout_length` epsilon-greedy steps in each environment, then learns from them.
+    """Q(λ) on rollouts, with no replay and no target network, for Discrete actions.
+
+    It plays `rollout_length` epsilon-greedy steps in each environment, and then learns
+    from them (arXiv:2407.04811). See docs/agents/pqn.md.
+
+    `help(tfagents_lite.agents)` describes the settings that agents share.
 
     Args:
-        network: Makes the encoder, which should have layer norms. The head is linear.
-        core: Makes the recurrent core between them; None for a feed-forward network.
-        initializer: Of the head.
-        q_lambda: Mixes n-step returns: 0 is one-step Q-learning. Exploring cuts no trace.
-        sequence_length: With `num_epochs` and `num_minibatches`, as in `PPOAgent`.
-        epsilon_train: Where epsilon ends, after falling from 1 over `epsilon_decay_period`.
-        normalize_rewards: By the running deviation of the discounted return.
+        network: The class of the encoder, which should have layer norms to keep learning
+            stable. The default is a `DefaultEncoder` with them. `MLP.layer_norm` and
+            `NatureCNN.layer_norm` add them to those encoders. The head is linear.
+        q_lambda: The λ that mixes n-step returns. At 0, PQN is one-step Q-learning. A
+            random action does not cut the return short.
     """
 
     def __init__(

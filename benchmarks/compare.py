@@ -1,4 +1,4 @@
-"""Runs the peers and us in alternation, and prints the tables of docs/how-to/performance.md.
+"""Runs the peers and us in alternation, and prints the tables of docs/reference/benchmarks.md.
 
 Usage: python benchmarks/compare.py [ROW...] [--repeats=5] [--peers=.peers]
 

@@ -17,32 +17,58 @@ StacksAt = Callable[[np.ndarray], specs.Nest]
 
 
 class Batch(NamedTuple):
-    """Sampled transitions. Every array has the batch axis first."""
+    """Sampled transitions. Every array has the batch axis first.
 
-    observation: specs.Nest  # Stacked, as the actor saw it.
+    A transition covers k steps. That is `update_horizon`, or fewer if the episode or the
+    stored steps end sooner.
+
+    Attributes:
+        observation: The stacked observation, as the actor saw it.
+        action: The action that was taken.
+        reward: The discounted sum of the k rewards.
+        discount: `gamma ** k`, or 0 if the episode terminated.
+        next_observation: The stacked observation k steps later.
+        weight: The importance weights, which are 1 under uniform sampling.
+        key: What `set_priorities` needs to find the steps again. It is None inside a
+            graph.
+        extras: A dict of the extra fields that were stored with the steps.
+    """
+
+    observation: specs.Nest
     action: specs.Nest
-    reward: np.ndarray  # Discounted sum over the k <= n steps that follow.
-    discount: np.ndarray  # gamma ** k, or 0 if the episode terminated.
-    next_observation: specs.Nest  # The stack k steps later.
-    weight: np.ndarray  # Importance weights.
-    key: Any  # For `set_priorities`; None inside a graph.
+    reward: np.ndarray
+    discount: np.ndarray
+    next_observation: specs.Nest
+    weight: np.ndarray
+    key: Any
     extras: dict[str, specs.Nest]
 
 
 @gin.configurable
 class ReplayBuffer:
-    """N-step replay for a batch of environments.
+    """The agents' replay, which gives n-step transitions from a batch of environments.
+
+    It stores each frame once, and builds frame stacks and returns when it samples. An
+    agent gives it these arguments from the agent's own settings. See
+    docs/agents/replay.md.
 
     Args:
-        capacity: In frames, shared equally by the environments. An episode's last
-            observation takes a frame of its own.
-        extras: An example array for each extra field that `add` will be given.
-        sampler: `UniformSampler`, `PrioritizedSampler` or a class like them.
+        spec: The `EnvSpec`, which gives the spaces and the frame stack.
+        capacity: How many frames it holds, shared equally by the environments. An
+            episode's last observation takes a frame of its own.
+        num_envs: How many environments each `Step` has a row for.
+        update_horizon: The n of n-step returns. You can assign to this attribute at any
+            time.
+        gamma: The discount for each step. You can assign to this attribute at any time.
+        sampler: The class that draws steps: `UniformSampler`, `PrioritizedSampler` or one
+            like them.
+        extras: A dict with an example array for each extra field that `add` will be
+            given. With None, there are no such fields.
+        seed: The seed of its draws. With None, they differ from run to run.
 
     Attributes:
-        update_horizon: The n of n-step returns. It and `gamma` can be changed at any
-            time, since returns are summed from single rewards when they are read.
-        future_steps: If above 0, a batch's extras also describe that many further steps.
+        future_steps: If this is above 0, a batch's `extras` also describe that many
+            further steps.
     """
 
     def __init__(
@@ -80,13 +106,19 @@ class ReplayBuffer:
         return int(np.count_nonzero(self.storage.is_step))
 
     def add(self, step: specs.Step, extras: Mapping[str, Any] | None = None) -> None:
-        """Stores a step's valid rows. One that is `first` truncates any episode left open."""
+        """Stores the valid rows of a `Step`, with a dict of the extra fields' values.
+
+        A row that is `first` truncates any episode that was left open.
+        """
         rows, dropped = self.storage.add(step, extras or {})
         if len(rows):
             self.sampler.added(rows, dropped)
 
     def sample(self, batch_size: int, step: int = 0, total_steps: int = 1) -> Batch:
-        """Draws with replacement. The steps matter only to a sampler's schedule."""
+        """Returns a `Batch`, drawn with replacement.
+
+        `step` and `total_steps` matter only to a sampler that has a schedule.
+        """
         rows, weight = self._draw(batch_size, step, total_steps)
         return self.read(rows)._replace(weight=weight)
 
@@ -107,7 +139,10 @@ class ReplayBuffer:
         return self._read(rows, self._stacks)
 
     def set_priorities(self, keys: np.ndarray, priorities: ArrayLike) -> None:
-        """Sets priorities, before any exponent. Steps overwritten since are skipped."""
+        """Sets the priorities of the steps in a batch's `key`, before any exponent.
+
+        It skips the steps that have been overwritten since they were drawn.
+        """
         rows = self.storage.rows(keys)
         live = (self.storage.keys(rows) == keys) & self.storage.is_step[rows]
         self.sampler.set_priorities(

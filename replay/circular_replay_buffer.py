@@ -20,6 +20,14 @@ from tfagents_lite.storage import archive
 
 
 class ReplayElement(NamedTuple):
+    """Describes one field of Dopamine's buffers. Both of their modules have this class.
+
+    Attributes:
+        name: The field's name.
+        shape: The shape of one step's value.
+        type: Its NumPy dtype.
+    """
+
     name: str
     shape: Sequence[int]
     type: DTypeLike
@@ -34,9 +42,32 @@ def invalid_range(
 
 @gin.configurable
 class OutOfGraphReplayBuffer:
-    """One ring of frames, with `stack_size - 1` rows of zeros before each episode.
+    """Dopamine's uniform replay, with the same arguments, methods, indices and tuples.
 
-    It draws from NumPy's global generator, so `np.random.seed` fixes its samples.
+    It is for code that was written for Dopamine, and the agents do not use it. It is one
+    ring of frames, with `stack_size - 1` rows of zeros before each episode. It draws from
+    NumPy's global generator, so `np.random.seed` fixes its samples.
+
+    Args:
+        observation_shape: The shape of one frame, as a tuple.
+        stack_size: How many frames a sampled state holds.
+        replay_capacity: How many rows the ring has.
+        batch_size: How many transitions a batch holds by default.
+        update_horizon: The n of n-step returns.
+        gamma: The discount for each step.
+        max_sample_attempts: How many invalid draws a batch may meet before it raises
+            `RuntimeError`.
+        extra_storage_types: A `ReplayElement` for each extra field that `add` will be
+            given. With None, there are no such fields.
+        observation_dtype: The dtype that frames are stored in.
+        terminal_dtype: The dtype that terminal flags are stored in.
+        action_shape: The shape of one action. It is empty for a single number.
+        action_dtype: The dtype that actions are stored in.
+        reward_shape: The shape of one reward. It is empty for a single number.
+        reward_dtype: The dtype that rewards are stored in.
+        checkpoint_duration: `save` deletes the file from this many iterations before.
+        keep_every: The file of an iteration that is a multiple of this is never deleted.
+            With None, no file is spared.
     """
 
     def __init__(
@@ -222,7 +253,10 @@ class OutOfGraphReplayBuffer:
     def sample_transition_batch(
         self, batch_size: int | None = None, indices: Sequence[int] | None = None
     ) -> tuple[np.ndarray, ...]:
-        """Returns the arrays of `get_transition_elements`. Given indices are not validated."""
+        """Returns the arrays that `get_transition_elements` describes.
+
+        If you give `indices`, they are not checked.
+        """
         size = self._batch_size if batch_size is None else batch_size
         rows = np.asarray(
             self.sample_index_batch(size) if indices is None else indices, np.int64

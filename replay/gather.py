@@ -10,7 +10,7 @@ _MAX_CHANNELS = 128  # OpenCV's limit.
 
 # A trick for glibc's allocator. Once it has freed a block this large, it keeps smaller ones
 # for reuse. Until then each batch can get fresh pages from the kernel, which costs more than
-# filling them. docs/how-to/performance.md has the gain.
+# filling them. docs/reference/benchmarks.md has the gain.
 np.empty(30 << 20, np.uint8)
 
 

@@ -19,12 +19,17 @@ _TOLERATED_MISMATCHES = 2
 @gin.configurable
 @dataclasses.dataclass(frozen=True)
 class Hindsight:
-    """Which goals the steps of a batch are given.
+    """Hindsight replay (arXiv:1707.01495), which gives steps the goals that they reached.
 
-    Attributes:
-        goals_per_step: Relabelled samples for each that keeps its own goal, on average.
-        strategy: 'future' takes what a random later step of the episode achieved, the step
-            itself included. 'final' takes what its last stored step did.
+    Bind `hindsight = @Hindsight()` on `DQNAgent`, `SACAgent` or `TD3Agent`. See
+    docs/how-to/goals.md.
+
+    Args:
+        goals_per_step: How many samples get a new goal, on average, for each sample that
+            keeps its own.
+        strategy: With `'future'`, the new goal is what a random later step of the episode
+            achieved, the step itself included. With `'final'`, it is what the episode's
+            last stored step achieved.
     """
 
     goals_per_step: float = 4

@@ -19,9 +19,13 @@ __all__ = ["OutOfGraphPrioritizedReplayBuffer", "ReplayElement"]
 
 @gin.configurable
 class OutOfGraphPrioritizedReplayBuffer(OutOfGraphReplayBuffer):
-    """Samples in proportion to the priority that `add` requires. No exponent is applied.
+    """Dopamine's prioritized replay, a subclass of `OutOfGraphReplayBuffer`.
 
-    The last array of a batch, `sampling_probabilities`, holds the raw priorities.
+    It samples in proportion to the `priority` that `add` requires, and applies no
+    exponent. The last array of a batch, `sampling_probabilities`, holds the raw
+    priorities.
+
+    `help(OutOfGraphReplayBuffer)` describes the settings.
     """
 
     def __init__(
@@ -73,10 +77,12 @@ class OutOfGraphPrioritizedReplayBuffer(OutOfGraphReplayBuffer):
         return [*elements, ReplayElement("sampling_probabilities", shape, np.float32)]
 
     def set_priority(self, indices: np.ndarray, priorities: ArrayLike) -> None:
+        """Sets the priorities at these indices, which must be int32."""
         _check_indices(indices)
         self.sum_tree.set(indices, priorities)
 
     def get_priority(self, indices: np.ndarray) -> np.ndarray:
+        """Returns the priorities at these indices, which must be int32."""
         _check_indices(indices)
         _require(indices.ndim > 0, "Indices must be an array.")
         return self.sum_tree.get(indices).astype(np.float32)

@@ -47,11 +47,19 @@ class UniformSampler:
 
 @gin.configurable(denylist=["storage", "rng"])
 class PrioritizedSampler(UniformSampler):
-    """Stratified proportional prioritisation (arXiv:1511.05952), with Dopamine's defaults.
+    """Proportional prioritized replay (arXiv:1511.05952), with Dopamine's defaults.
 
-    A step is drawn in proportion to `(priority + 1e-10) ** priority_exponent`, and a new one
-    enters with the largest weight so far. Importance weights are the probabilities to the
-    power of `-importance_exponent`, divided by the largest in the batch.
+    An agent uses it if its `replay_scheme` is `'prioritized'`. Draws are stratified, and
+    a new step enters with the largest priority so far.
+
+    Args:
+        storage: The replay's storage, which the replay gives.
+        rng: The replay's random generator, which the replay gives.
+        priority_exponent: A step is drawn in proportion to
+            `(priority + 1e-10) ** priority_exponent`. At 0, all steps are equally likely.
+        importance_exponent: A step's importance weight is its probability to the power of
+            minus this, divided by the largest such weight in the batch. It is a number or
+            a schedule. At 0, all weights are 1.
     """
 
     uses_priorities = True

@@ -47,7 +47,10 @@ _MOST_WEIGHTS = 250_000_000
 
 
 class UserError(ValueError):
-    """A problem that the user can fix. The command line shows it without a traceback."""
+    """The `ValueError` that is raised for a problem that the user can fix.
+
+    The command line shows its message without a traceback.
+    """
 
 
 def message(error: Exception) -> str:

@@ -1,4 +1,14 @@
-"""Optimisers that match the published baselines, and gin names for Keras's own."""
+"""Optimisers that match the published baselines, and gin names for Keras's own.
+
+These settings mean the same in every optimiser that takes them.
+
+Args:
+    learning_rate: The step size, if you use the optimiser by itself. An agent sets it
+        from the agent's own `learning_rate`, and refuses one that is bound here.
+    beta_1: The share of the gradients' running mean that stays at each update.
+    beta_2: The share of the gradients' running mean square that stays at each update.
+    epsilon: A small number in the step's denominator, which keeps it away from 0.
+"""
 
 import functools
 import inspect
@@ -61,15 +71,19 @@ def instantiate(factory: OptimizerFactory) -> keras.optimizers.Optimizer:
 
 @gin.configurable
 class FusedAdam(keras.optimizers.Optimizer):
-    """Adam in one kernel for each variable.
+    """Adam, in one kernel for each variable. It is the default of every agent but PQN.
+
+    `help(tfagents_lite.optimizers)` describes the settings that optimisers share.
 
     Args:
-        epsilon_form: 'keras' adds epsilon before the second moment's bias correction, as
-            Keras and TensorFlow 1 do; 'optax' adds it after, as optax and PyTorch do. The
-            first acts like an epsilon 32 times larger at update 1, and 3.2 times at 100.
-        weight_decay: Each update also takes `learning_rate * weight_decay` of every
-            weight away, apart from the gradient, as in AdamW (arXiv:1711.05101).
-        decay_biases: If False, weights with fewer than two axes do not decay.
+        epsilon_form: `'optax'` adds epsilon after the second moment's bias correction, as
+            optax and PyTorch do. `'keras'` adds it before, as Keras and TensorFlow 1 do.
+            That acts like an epsilon 32 times larger at update 1, and 3.2 times larger at
+            update 100. The difference matters at Atari's large epsilons, so each preset
+            uses the form of its source.
+        weight_decay: Each update also takes away `learning_rate * weight_decay` of every
+            weight, apart from the gradient, as in AdamW (arXiv:1711.05101).
+        decay_biases: Whether weights with fewer than two axes, such as biases, decay too.
     """
 
     def __init__(
@@ -147,6 +161,8 @@ class RAdam(FusedAdam):
 
     Its first five steps are plain momentum. Later ones are Adam's, times a factor that
     rises towards 1 as the second moment becomes reliable.
+
+    `help(tfagents_lite.optimizers)` describes the settings that optimisers share.
     """
 
     def __init__(
@@ -192,11 +208,16 @@ class RAdam(FusedAdam):
 
 @gin.configurable
 class CenteredRMSprop(keras.optimizers.RMSprop):
-    """RMSProp that divides by the gradients' deviation, in the form of a published baseline.
+    """RMSProp that divides by the gradients' standard deviation, as in the first DQN.
+
+    `help(tfagents_lite.optimizers)` describes the settings that optimisers share.
 
     Args:
-        form: In 'tf1', as in TensorFlow 1, the mean square starts at 1, and epsilon is
-            inside the root. In 'torch' it starts at 0, and epsilon is outside.
+        rho: The share of the gradients' running mean and mean square that stays at each
+            update.
+        form: With `'tf1'`, as in TensorFlow 1, the mean square starts at 1, and epsilon
+            is inside the square root. With `'torch'`, as in PyTorch, it starts at 0, and
+            epsilon is outside.
     """
 
     def __init__(

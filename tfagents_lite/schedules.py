@@ -12,7 +12,13 @@ from tfagents_lite import errors
 @gin.configurable
 @dataclasses.dataclass(frozen=True)
 class LinearSchedule:
-    """Moves from `start` to `end` over `steps` agent steps, or over the whole run."""
+    """A value that moves in a straight line from `start` to `end`, and then stays there.
+
+    Args:
+        start: The value at step 0.
+        end: The value from `steps` on.
+        steps: How many agent steps the move takes. With None, it takes the whole run.
+    """
 
     start: float = 1.0
     end: float = 0.0
@@ -27,10 +33,16 @@ class LinearSchedule:
 @gin.configurable
 @dataclasses.dataclass(frozen=True)
 class ExponentialSchedule:
-    """Moves from `start` to `end` over `steps`, its distance from `limit` changing at one rate.
+    """A value whose distance from `limit` changes by the same factor at every step.
 
-    Attributes:
-        afterwards: The value from then on; by default `end`.
+    Args:
+        start: The value at step 0.
+        end: The value that it reaches at `steps`. It must lie on the same side of `limit`
+            as `start`.
+        steps: How many agent steps the move takes.
+        limit: The value that the distance is measured from. A discount that nears 1 has a
+            limit of 1.
+        afterwards: The value from `steps` on. With None, it is `end`.
     """
 
     start: float

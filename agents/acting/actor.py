@@ -16,21 +16,33 @@ from tfagents_lite.networks.distributions import ActionDistribution
 
 
 class Mode(enum.Enum):
-    TRAIN = "train"  # Explore as training does.
-    SAMPLE = "sample"  # Sample the policy, without noise that only serves exploration.
-    DETERMINISTIC = "deterministic"  # Take the best action.
+    """How a policy is asked to choose its actions.
+
+    Attributes:
+        TRAIN: It explores, as in training.
+        SAMPLE: It samples the policy, without the noise that only serves exploration.
+        DETERMINISTIC: It takes the best action, and draws nothing.
+    """
+
+    TRAIN = "train"
+    SAMPLE = "sample"
+    DETERMINISTIC = "deterministic"
 
 
 class Choice(NamedTuple):
-    """What a policy returns for a batch.
+    """What `Agent.policy` returns for a batch.
 
-    Outside training, `extras` may be a dict of 'q_values', 'probabilities' and 'value'.
-    A loaded or exported policy gives those beside the action.
+    Attributes:
+        action: The actions, in the environment's own space.
+        memory: The memory for the next step: `[B, memory_size]`.
+        extras: Whatever the learner wants kept, or None. Outside training, it may be a
+            dict of `'q_values'`, `'probabilities'` and `'value'`. A loaded or exported
+            policy gives those beside the action.
     """
 
-    action: specs.Nest  # In the environment's own space.
-    memory: tf.Tensor  # [B, memory_size], for the next step.
-    extras: specs.Nest = None  # Whatever the learner wants kept.
+    action: specs.Nest
+    memory: tf.Tensor
+    extras: specs.Nest = None
 
 
 class Decision(NamedTuple):

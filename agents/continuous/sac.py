@@ -97,27 +97,18 @@ class SACLearner(ActorCriticLearner):
 
 @gin.configurable(denylist=["task"])
 class SACAgent(ComposedAgent):
-    """For a bounded Box of actions. `DQNAgent` describes the arguments that they share.
+    """Soft actor-critic with a tuned temperature (arXiv:1812.05905), for bounded Box actions.
 
-    Actions are uniformly random until `min_replay_history`, unless it was warm-started.
-    An n-step target adds the entropy bonus only where it bootstraps.
+    TQC and CrossQ are presets of this class. An n-step target adds the entropy bonus only
+    where it bootstraps. See docs/agents/continuous-control.md.
+
+    `help(tfagents_lite.agents)` describes the settings that agents share.
 
     Args:
-        network: Makes an encoder, for the actor and for each critic.
-        hidden_sizes: The ReLU layers after it. A critic's also take the action.
-        critic_sizes: The critics' layers, if they differ from `hidden_sizes`.
-        value: Makes the `CriticValue`: scalars, or TQC's `TruncatedQuantiles`.
-        target_networks: Without them, as in CrossQ, the critics value a batch and its next
-            steps in one pass.
-        normalization: Makes a layer, such as `BatchRenorm`, to put before each dense layer.
-        shared_network: Whether the actor and the critics read one encoder, which only the
-            critics and any `auxiliary_losses` train.
-        projection_size: With that, each first maps its features onto this many.
-        policy_delay: Critic updates for each update of the actor. If `target_update_period`
-            is None, the targets move with the actor.
-        action_noise: Deviation of extra Gaussian noise in training, where bounds are +-1.
-        target_entropy: What the temperature is tuned to give; by default minus the number
-            of action dimensions.
+        initial_temperature: The first weight of the entropy bonus, which is tuned from
+            then on.
+        target_entropy: The policy's entropy that the temperature is tuned to give. With
+            None, it is minus the number of the action's dimensions.
     """
 
     def __init__(

@@ -90,20 +90,25 @@ class TD3Learner(ActorCriticLearner):
 
 @gin.configurable(denylist=["task"])
 class TD3Agent(ComposedAgent):
-    """For a bounded Box of actions. `SACAgent` describes the arguments that they share.
+    """Twin delayed deterministic policy gradient (arXiv:1802.09477), for bounded Box actions.
 
-    Actions are uniformly random until `min_replay_history`, unless it was warm-started.
-    Noise is in units where the action bounds are -1 and 1.
+    DrQ-v2 and TD3+BC are presets of this class. All noise is in units where the actions'
+    bounds are -1 and 1. See docs/agents/continuous-control.md.
+
+    `help(tfagents_lite.agents)` describes the settings that agents share.
 
     Args:
-        action_noise: Deviation of the Gaussian noise that explores.
-        target_noise: Deviation of the noise on the target's actions.
-        target_noise_clip: Its largest size.
-        target_actor: Whether a slow copy of the actor chooses the target's actions.
-        smoothed_actor: Whether the actor raises all critics' value of its action plus that
-            noise, as in DrQ-v2, and not the first critic's value of the action itself.
-        bc_alpha: With a number, the actor also stays near the batch's actions, as in TD3+BC.
-            The higher it is, the more the critic counts against that.
+        target_noise: The standard deviation of the noise on the next actions that targets
+            are computed from, as a number or a schedule.
+        target_noise_clip: The largest size that the target noise may have.
+        target_actor: Whether a slow copy of the actor chooses those next actions. With
+            False, the actor itself does.
+        smoothed_actor: With True, as in DrQ-v2, the actor raises the lowest critic's
+            value of its action plus the target noise. With False, it raises the first
+            critic's value of the action itself.
+        bc_alpha: With a number or a schedule, the actor also pays for its distance from
+            the batch's actions, as in TD3+BC. The higher this is, the more the critic
+            counts against that distance. With None, the actor follows the critic alone.
     """
 
     def __init__(

@@ -9,9 +9,11 @@ from tfagents_lite.agents.learning import losses
 
 @gin.configurable
 class CriticValue:
-    """One number from each critic, of which the lowest counts. Subclass it for another kind.
+    """The default `value` of SAC and TD3: each critic gives one number, and the lowest counts.
 
-    Every `q` holds the K outputs of C critics: [B, C, K].
+    For another kind of value, subclass this and write its three methods. Set `size` to K,
+    the number of each critic's outputs. Every `q` holds the outputs of all C critics:
+    `[B, C, K]`.
     """
 
     size = 1  # K.
@@ -31,10 +33,12 @@ class CriticValue:
 
 @gin.configurable
 class TruncatedQuantiles(CriticValue):
-    """TQC (arXiv:2005.04269): critics give quantiles, and targets leave the highest out.
+    """TQC's critics (arXiv:2005.04269), which give quantiles. Targets leave the highest out.
 
     Args:
-        num_dropped: Of the quantiles of all critics together, this many for each critic.
+        num_quantiles: How many quantiles each critic gives.
+        num_dropped: How many quantiles the targets drop for each critic. They are the
+            highest of all critics' quantiles together.
     """
 
     def __init__(self, num_quantiles: int = 25, num_dropped: int = 2) -> None:

@@ -30,53 +30,58 @@ _EPSILON_DECAY_PERIOD = 250_000
 
 @gin.configurable(module=__package__, denylist=["task"])
 class DQNAgent(ComposedAgent):
-    """Deep Q-learning for Discrete actions. Periods count agent steps.
+    """Deep Q-learning, for Discrete actions.
+
+    C51, Rainbow, IQN, R2D2 and the rest of the family are presets of this class. See
+    docs/agents/dqn.md.
+
+    `help(tfagents_lite.agents)` describes the settings that agents share.
 
     Args:
-        value: Makes the `Value`: scalar, categorical, quantile or implicit-quantile.
-        network: Makes the encoder.
-        core: Makes a recurrent core to follow it. The agent then learns from sequences.
-        hidden_sizes: The head's ReLU layers, after the encoder.
-        initializer: Of the head: 'glorot', 'rainbow', 'fan_in' or 'orthogonal'.
-        double_dqn: Whether the online network chooses the next action.
-        dueling: Whether the head separates the state's value from advantages.
-        separate_streams: Whether each of those has its own hidden layers.
-        renormalize_features: Whether each sample's features are mapped onto [0, 1].
-        noisy: Whether the head's layers are noisy. Epsilon is then 0 in training, and the
-            noise is off in evaluation.
-        augmentation: Whether training images are shifted and brightened, as in DrQ.
-        auxiliary_losses: Each makes an `AuxiliaryLoss` on the encoder.
-        munchausen: Makes the targets soft, and adds its bonus to the reward.
-        cql_alpha: With a number, the weight of CQL's penalty, which lowers the values of
-            actions that the batch does not show.
-        rescale_values: Whether the head learns about the square root of large values.
-        resets: With these, the schedules of n and gamma count updates since the last one.
-        act_with_target: Whether the target network acts, in training and after it.
-        sequence_length: With a core, the steps of a sequence that are learnt from.
-        sequence_period: Steps between the starts of sequences; by default their length.
-        burn_in: Steps before a sequence, which only bring the stored memory up to date.
-        reads_previous: Whether the core also takes the previous action and reward.
-        gamma: A number or a schedule.
-        update_horizon: The n of n-step returns: a number, or a schedule that is rounded.
-        min_replay_history: Steps before learning starts and epsilon starts to fall.
-        update_period: Steps between runs of `updates_per_period` updates.
-        target_update_period: Steps between target updates; None for after every update.
-        target_update_tau: How far a target update moves: 1 copies the weights.
-        replay_scheme: 'uniform', or 'prioritized' (see `PrioritizedSampler`).
-        priority: A step's 'loss', or its absolute 'td_error'.
-        replay: Makes the replay; it is given the arguments of `ReplayBuffer`.
-        hindsight: Gives sampled steps goals that their episodes reached.
-        dataset: Logged steps to learn from: see docs/how-to/datasets.md.
-        dataset_fraction: Their share of each batch. At 1 the agent is offline: a step is
-            one update, there is no replay, and an environment only evaluates.
-        epsilon_start: Epsilon in the warm-up; by default 1, or `epsilon_train` after a warm start.
-        epsilon_train: Where epsilon ends, after falling from there over `epsilon_decay_period`.
-        epsilon_schedule: By the steps since the warm-up, in place of that, even if `noisy`.
-        epsilon_spread: The last environment's epsilon is the first's to the power of 1 + this.
-        normalize_observations: By the running mean and deviation of each vector's elements.
-        normalize_rewards: By their running size. `q_values` are still in the task's units.
-        jit_compile: Whether XLA compiles the update; by default where that is quicker.
-        jit_compile_actor: Whether XLA compiles acting.
+        value: The class that represents an action's value, with its own head, target and
+            loss. It may be `@ScalarValue`, `@CategoricalValue`, `@QuantileValue`,
+            `@ImplicitQuantileValue` or a `Value` of your own.
+        hidden_sizes: The widths of the head's ReLU layers, which follow the encoder and
+            any core.
+        double_dqn: Whether the online network chooses the next action, which the target
+            network then values.
+        dueling: Whether the head gives the state's value and the actions' advantages
+            separately.
+        separate_streams: With `dueling`, whether the value and the advantages each have
+            hidden layers of their own.
+        renormalize_features: Whether each sample's features are rescaled to lie in [0,
+            1], as in SPR and BBF.
+        noisy: Whether the head's layers are `NoisyDense`, whose noise explores. Epsilon
+            is then 0 in training, and the noise is off in evaluation.
+        munchausen: With `@Munchausen()`, the targets are soft and the reward gets
+            Munchausen's bonus. With None, the targets take the best next action.
+        cql_alpha: The weight of CQL's penalty, as a number or a schedule. The penalty
+            lowers the values of actions that the batch does not show. With None, there is
+            no penalty. It cannot be used with a `core`.
+        rescale_values: Whether the head learns roughly the square root of large values,
+            as in R2D2, so that rewards need no clipping. A categorical support is then on
+            that scale.
+        resets: With `@PeriodicResets()`, the network's weights are reset at intervals, as
+            in BBF. With None, they never are.
+        act_with_target: Whether the target network chooses the actions, both in training
+            and after it.
+        sequence_length: With a `core`, the agent learns from sequences of this many
+            steps, and gradients flow back through them.
+        sequence_period: With a `core`, how many steps lie between the starts of an
+            episode's sequences. With None it is `sequence_length`, so sequences do not
+            overlap.
+        burn_in: With a `core`, how many steps before each sequence are replayed only to
+            bring its stored memory up to date.
+        reads_previous: Whether the `core` also takes the previous action, and the
+            previous reward clipped to [-1, 1].
+        priority: What a step's priority is under prioritized replay: its `'loss'`, or its
+            absolute `'td_error'`.
+        epsilon_schedule: Epsilon as a number, or as a schedule of the steps since the
+            warm-up. It replaces the linear fall, and applies even with `noisy`. With
+            None, epsilon falls to `epsilon_train`.
+        epsilon_spread: Gives each environment its own epsilon, as in Ape-X. Environment i
+            of N, counted from 0, has epsilon to the power of
+            `1 + epsilon_spread * i / (N - 1)`.
     """
 
     def __init__(
@@ -143,9 +148,10 @@ class DQNAgent(ComposedAgent):
         self._q_values = self._compile_actor(self.networks.q_values)
 
     def q_values(self, observation: specs.Nest) -> np.ndarray:
-        """Returns each action's value [B, A], with no noise and no mask.
+        """Returns each action's value `[B, A]`, with no noise and no mask.
 
-        `observation` is a batch, stacked on a last axis if `stack_size` is above 1.
+        `observation` is a batch. If `stack_size` is above 1, give stacks, such as
+        `agent.actor.stacker.stack`. An agent with a `core` refuses this call.
         """
         if self.memory_size:
             raise errors.UserError(

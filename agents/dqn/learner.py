@@ -25,11 +25,16 @@ from tfagents_lite.replay import Batch
 @gin.configurable(module="tfagents_lite.agents.dqn_learner")  # As stored runs name it.
 @dataclasses.dataclass(frozen=True)
 class Munchausen:
-    """Soft targets, and a bonus for the action's own log-probability (arXiv:2007.14430).
+    """Munchausen DQN (arXiv:2007.14430): soft targets, and a bonus for likely actions.
 
-    Attributes:
-        temperature: Of the softmax over values that stands for the policy.
-        scale: Of the bonus, which is temperature * log(policy), but at least `lowest`.
+    Bind `DQNAgent.munchausen = @Munchausen()`. It works with any `value`.
+
+    Args:
+        temperature: The temperature of the softmax over Q-values that stands for the
+            policy.
+        scale: The weight of the bonus. The bonus is `temperature` times the logarithm of
+            the online network's chance of the action that was taken.
+        lowest: The least that the bonus may be, before it is multiplied by `scale`.
     """
 
     temperature: float = 0.03

@@ -38,29 +38,50 @@ class Use(enum.Enum):
 
 
 class Prediction(NamedTuple):
-    q: tf.Tensor  # Expected values [B, A].
-    outputs: tf.Tensor  # The head's K numbers for each action [B, A, K].
-    fractions: tf.Tensor | None = None  # If they are quantiles, which: [B or 1, K].
+    """What a Q-network gives for a batch of B observations, with A actions.
+
+    Attributes:
+        q: The expected value of each action: `[B, A]`.
+        outputs: The head's K numbers for each action: `[B, A, K]`.
+        fractions: For sampled quantiles, the fractions that they stand at: `[B or 1, K]`.
+    """
+
+    q: tf.Tensor
+    outputs: tf.Tensor
+    fractions: tf.Tensor | None = None
 
     def of(self, action: tf.Tensor) -> tf.Tensor:
-        """Returns the outputs [B, K] for actions [B], counted from 0."""
+        """Returns the outputs `[B, K]` for the actions `[B]`, which are counted from 0."""
         chosen = tf.one_hot(action, self.outputs.shape[1])
         return tf.reduce_sum(self.outputs * chosen[..., None], axis=1)
 
 
 @dataclasses.dataclass(frozen=True)
 class Update:
-    """What a loss is computed from."""
+    """What `Value.loss` is given.
+
+    Attributes:
+        batch: The sampled `Batch`. Its `reward` and `discount` cover the n steps.
+        action: The actions that were taken, counted from 0: `[B]`.
+        online: The online network's `Prediction` for `batch.observation`. Only this one
+            has gradients.
+        next_target: The target network's `Prediction` for `batch.next_observation`.
+        next_action: The best legal next actions, counted from 0: `[B]`. Under
+            `double_dqn`, the online network chooses them.
+        target: A function that returns the target network's `Prediction` for any other
+            observations.
+        next_policy: For soft targets, the chance of each next action, in place of
+            `next_action`: `[B, A]`. It is otherwise None.
+        rescaled: Whether the outputs, unlike `q`, are on the scale of `rescale_values`.
+    """
 
     batch: Batch
-    action: tf.Tensor  # The batch's actions, counted from 0: [B].
-    online: Prediction  # For `batch.observation`; the only one with gradients.
-    next_target: Prediction  # The target network's, for `batch.next_observation`.
-    next_action: tf.Tensor  # The best legal one; by the online network under double Q.
-    target: Callable[[specs.Nest], Prediction]  # Runs the target network on anything.
-    # For soft targets, the chance of each next action, in place of `next_action`: [B, A].
+    action: tf.Tensor
+    online: Prediction
+    next_target: Prediction
+    next_action: tf.Tensor
+    target: Callable[[specs.Nest], Prediction]
     next_policy: tf.Tensor | None = None
-    # Whether outputs, unlike `q`, have been through `losses.rescale`.
     rescaled: bool = False
 
     def q(self) -> tf.Tensor:
@@ -75,7 +96,11 @@ class Update:
         return tf.reduce_sum(values * weights[..., None], axis=1)
 
     def targets(self) -> tf.Tensor:
-        """Returns reward + discount * the next outputs, on the outputs' own scale: [B, K]."""
+        """Returns the usual targets `[B, K]`: reward + discount * the next outputs.
+
+        They are on the outputs' own scale. `rescale_values` and `munchausen` reach a
+        `Value` of your own only through these targets.
+        """
         outputs = self.next_target.outputs
         next_values = self.expected_next(
             losses.unscale(outputs) if self.rescaled else outputs
@@ -85,12 +110,20 @@ class Update:
 
 
 class Value(abc.ABC):
-    """Subclass this, or one of the classes below, and bind `DQNAgent.value` to it."""
+    """The base of DQN's kinds of value. Each owns a head, a target and a loss.
 
-    size = 1  # K.
+    Subclass this or one of its subclasses, write `loss`, and bind `DQNAgent.value` to
+    your class.
+
+    Attributes:
+        size: K, how many numbers the head gives for each action.
+    """
+
+    size = 1
     support: np.ndarray | None = None  # The values of the atoms, if it has any.
 
     def head(self, make_head: Callable[[int], QHead]) -> keras.Layer:
+        """Returns the head's layer. `make_head(K)` makes the usual one."""
         return make_head(self.size)
 
     def _meaning(self) -> dict[str, Any]:
@@ -101,15 +134,22 @@ class Value(abc.ABC):
     def predict(
         self, head: Head, features: tf.Tensor, use: Use, rng: tf.random.Generator | None
     ) -> Prediction:
-        """Applies the head. There is no `rng` in evaluation."""
+        """Applies the head to features, and returns a `Prediction`.
+
+        In evaluation, `rng` is None.
+        """
         outputs = head(features)
         return Prediction(tf.reduce_mean(outputs, axis=2), outputs)
 
     @abc.abstractmethod
-    def loss(self, update: Update) -> Loss: ...
+    def loss(self, update: Update) -> Loss:
+        """Returns each sample's loss `[B]` for an `Update`, and a dict of metrics to log."""
 
     def td_error(self, update: Update) -> tf.Tensor:
-        """Returns the absolute error [B]: a sum over outputs, and a mean over targets."""
+        """Returns the absolute error `[B]`: a sum over outputs, and a mean over targets.
+
+        It is a step's priority if `DQNAgent.priority` is `'td_error'`.
+        """
         pairs = update.targets()[:, None] - update.online.of(update.action)[..., None]
         return tf.reduce_sum(tf.reduce_mean(tf.abs(pairs), axis=2), axis=1)
 
@@ -120,9 +160,12 @@ class Value(abc.ABC):
 
 @gin.configurable
 class ScalarValue(Value):
-    """One number for each action.
+    """One number for each action, as in DQN.
 
-    `loss_type` is 'huber', 'mse' (the squared error) or 'half_mse' (half of it).
+    Args:
+        loss_type: The penalty on the error: `'huber'`, `'mse'` for the squared error, or
+            `'half_mse'` for half of that. A subclass applies it with
+            `self.penalty(error)`.
     """
 
     def __init__(self, loss_type: str = "huber") -> None:
@@ -136,7 +179,13 @@ class ScalarValue(Value):
 
 @gin.configurable
 class CategoricalValue(Value):
-    """C51 (arXiv:1707.06887): probabilities on a fixed support. `vmin` defaults to -vmax."""
+    """C51 (arXiv:1707.06887), which gives probabilities on a fixed support of returns.
+
+    Args:
+        num_atoms: How many evenly spaced returns the support has.
+        vmax: The highest return of the support, in the rewards that the learner sees.
+        vmin: The lowest return of the support. With None, it is `-vmax`.
+    """
 
     def __init__(
         self, num_atoms: int = 51, vmax: float = 10.0, vmin: float | None = None
@@ -188,7 +237,13 @@ class CategoricalValue(Value):
 
 @gin.configurable
 class QuantileValue(Value):
-    """QR-DQN (arXiv:1710.10044): values at `num_atoms` fixed quantiles."""
+    """QR-DQN (arXiv:1710.10044), which gives the return at fixed quantiles.
+
+    Args:
+        num_atoms: How many evenly spaced quantiles there are.
+        kappa: The size of error at which the quantile Huber loss turns from squared to
+            linear.
+    """
 
     def __init__(self, num_atoms: int = 200, kappa: float = 1.0) -> None:
         errors.check_integers(1, num_atoms=num_atoms)
@@ -206,13 +261,23 @@ class QuantileValue(Value):
 
 @gin.configurable
 class ImplicitQuantileValue(Value):
-    """IQN (arXiv:1806.06923): values at sampled quantiles; evenly spaced ones in evaluation.
+    """IQN (arXiv:1806.06923), which gives the return at sampled quantiles.
+
+    In evaluation, the quantiles are evenly spaced.
 
     Args:
-        num_tau_samples: For the online network in the loss (N).
-        num_tau_prime_samples: For the target (N').
-        num_quantile_samples: For choosing actions (K).
-        first_frequency: The lowest i in cos(pi * i * fraction): Dopamine's 1, or the paper's 0.
+        num_tau_samples: How many quantiles of the online network the loss samples. This
+            is the paper's N.
+        num_tau_prime_samples: How many quantiles of the target the loss samples. This is
+            the paper's N'.
+        num_quantile_samples: How many quantiles are averaged to choose an action. This is
+            the paper's K.
+        quantile_embedding_dim: How many cosines describe a quantile's fraction to the
+            network.
+        kappa: The size of error at which the quantile Huber loss turns from squared to
+            linear.
+        first_frequency: The lowest i in those cosines, `cos(pi * i * fraction)`. Dopamine
+            has 1, and the paper has 0.
     """
 
     def __init__(

@@ -31,27 +31,40 @@ class Future(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class AuxiliaryBatch:
-    """The B transitions of one update. Observations are as the encoder takes them.
+    """The B transitions of one update, as `AuxiliaryLoss.loss` is given them.
 
-    Under n-step replay, `next_observation` is up to n steps on, and `reward` is the
-    discounted sum of those steps'.
+    Attributes:
+        observation: The observations as the encoder takes them: float32, scaled and
+            stacked.
+        features: The encoder's features of `observation`: `[B, F]`. In PPO they are from
+            the policy's encoder, before any core.
+        action: The actions, in the environment's own space.
+        reward: The rewards as the learner sees them: `[B]`. With an `update_horizon` of
+            n, each is the discounted sum of up to n steps.
+        next_observation: The observations up to n steps later, in the same form. They are
+            never from a later episode.
+        encode: A function that runs the encoder on such observations, with gradients.
+        rng: A `tf.random.Generator`. Draw only from it, so that a resume is exact.
+        future: Under DQN, the steps that follow, if a loss sets `future_steps`. It is
+            otherwise None.
     """
 
     observation: specs.Nest
-    features: tf.Tensor  # The encoder's, of `observation`: [B, F].
-    action: specs.Nest  # In the environment's own space.
-    reward: tf.Tensor  # [B].
-    next_observation: specs.Nest  # Never that of a later episode.
-    encode: Callable[[specs.Nest], tf.Tensor]  # Runs the encoder, with gradients.
-    rng: tf.random.Generator  # Draw only from this, and a resume is exact.
-    future: Future | None = None  # Under DQN, if a loss has `future_steps`.
+    features: tf.Tensor
+    action: specs.Nest
+    reward: tf.Tensor
+    next_observation: specs.Nest
+    encode: Callable[[specs.Nest], tf.Tensor]
+    rng: tf.random.Generator
+    future: Future | None = None
 
 
 class AuxiliaryLoss(abc.ABC):
-    """Subclass this, and list the class in an agent's `auxiliary_losses`.
+    """The base of an extra loss on the encoder, or of a bonus for exploration.
 
-    The constructor is given the `EnvSpec`. Keras layers and variables that it keeps as
-    attributes are trained by the agent's optimiser, and are saved in checkpoints.
+    Subclass it, and list your class in an agent's `auxiliary_losses`. The constructor is
+    given the `EnvSpec`. The agent's optimiser trains the Keras layers and variables that
+    it keeps as attributes, and checkpoints hold them. See docs/how-to/extending.md.
     """
 
     future_steps = 0
@@ -61,15 +74,16 @@ class AuxiliaryLoss(abc.ABC):
 
     @abc.abstractmethod
     def loss(self, batch: AuxiliaryBatch) -> tf.Tensor:
-        """Returns the loss of each transition [B]. Its mean is added to the agent's.
+        """Returns the loss of each transition `[B]` of an `AuxiliaryBatch`.
 
-        Under prioritized replay, the mean has the same importance weights.
+        Their mean is added to the agent's loss, with any importance weights.
         """
 
     def bonus(self, next_observation: specs.Nest) -> tf.Tensor | None:
-        """Returns what to add to the reward of a step that has just been played: [N].
+        """Returns a number for each environment, to add to the reward of the step just played.
 
-        The learner sees the sum. Logged returns are the environment's own.
+        The learner sees the sum, and logged returns stay the environment's own. By
+        default it returns None, for no bonus.
         """
         return None
 

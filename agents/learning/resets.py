@@ -47,12 +47,18 @@ def perturb(
 class PeriodicResets:
     """BBF's resets (arXiv:2305.19452) of a Q-network, its target and its auxiliary layers.
 
-    The target gets a fresh draw of its own, and the optimiser starts again. A reset is
-    skipped unless a whole period of the run remains.
+    Bind `DQNAgent.resets = @PeriodicResets()`. At a reset, the target gets a fresh draw
+    of its own, and the optimiser starts again. A reset is skipped unless a whole period
+    of the run remains.
 
-    Attributes:
-        period: In agent steps.
-        shrunk: The layers that retain `keep` of their weights. All others are renewed.
+    With resets, schedules of `gamma` and `update_horizon` count the updates since the
+    last reset, and not steps. So give those schedules their own `steps`.
+
+    Args:
+        period: How many agent steps pass between resets.
+        shrunk: The names of the layers that keep a share of their weights, as
+            `Agent.reset_layers` takes them. All other layers are drawn afresh.
+        keep: The share of each weight that those layers keep. The rest is a fresh draw.
     """
 
     period: int = 20_000

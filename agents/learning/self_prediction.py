@@ -48,11 +48,15 @@ class Predictor(encoders.Block):
 
 @gin.configurable(denylist=["spec"])
 class SelfPrediction(AuxiliaryLoss):
-    """For `DQNAgent`. The projection is the first layer of its head, without noise.
+    """SPR's auxiliary loss (arXiv:2007.05929), which predicts the next states' features.
+
+    List it in `DQNAgent.auxiliary_losses`. It works with every `value` but IQN's. Its
+    projection is the first layer of the agent's head, without noise.
 
     Args:
-        steps: How far ahead it predicts.
-        weight: Of the mean loss over those steps.
+        spec: The `EnvSpec`, which the agent gives.
+        steps: How many steps ahead it predicts.
+        weight: The weight of its mean loss over those steps.
     """
 
     def __init__(

@@ -18,27 +18,35 @@ from tfagents_lite.optimizers import FusedAdam, OptimizerFactory
 
 @gin.configurable(module=__package__, denylist=["task"])
 class PPOAgent(ComposedAgent):
-    """Collects `rollout_length` steps from each environment, then learns from them.
+    """Proximal policy optimisation (arXiv:1707.06347), for every kind of action.
+
+    It plays `rollout_length` steps in each environment, and then learns from them. See
+    docs/agents/ppo.md.
+
+    `help(tfagents_lite.agents)` describes the settings that agents share.
 
     Args:
-        network: Makes the encoder.
-        core: Makes the recurrent core that follows it; None for a feed-forward policy.
-        hidden_sizes: ReLU layers after the core.
-        shared_network: Whether value and policy share all of that, or each has its own.
-        initial_log_std: Of Box actions, in units where their bounds are -1 and 1.
-        auxiliary_losses: Each makes an `AuxiliaryLoss` on the policy's encoder.
-        sequence_length: Steps that gradients flow back through. It must divide the rollout.
-            By default the whole rollout, or single steps if there is no core.
-        num_minibatches: For each epoch. If the sequences do not divide evenly into
-            minibatches, a few are left out of each epoch, chosen at random.
-        microbatch_size: At most this many steps go through the network at once.
-        clip_range: Of the probability ratio.
-        value_clip_range: Of the value's change; None for no clipping.
-        target_kl: An update ends after a minibatch whose approximate KL is above this.
-        normalize_observations: By running statistics, which change only between rollouts.
-        normalize_rewards: By the running deviation of the discounted return.
-        value_warmup_rollouts: How many rollouts, at the start, train the value alone.
-        deterministic_eval: Whether evaluation takes the likeliest action, or samples.
+        hidden_sizes: The widths of the ReLU layers that follow the encoder and any core.
+        shared_network: Whether the policy and the value share one encoder, core and set
+            of hidden layers. With False, each has its own.
+        gae_lambda: The λ of generalised advantage estimation. At 0 an advantage looks one
+            step ahead, and at 1 it looks to the end of the rollout.
+        microbatch_size: At most this many steps go through the network at once, which
+            saves memory. The update stays the same. With None, a whole minibatch goes
+            through at once.
+        clip_range: How far the probability ratio may move from 1 before it is clipped, as
+            a number or a schedule.
+        value_clip_range: How far the value may move from the rollout's before it is
+            clipped, as a number or a schedule. With None, it is not clipped.
+        value_coefficient: The weight of the value's loss, which is half the squared
+            error.
+        entropy_coefficient: The weight of the bonus for the policy's entropy, as a number
+            or a schedule.
+        target_kl: An update ends early, after any minibatch whose approximate KL
+            divergence is above this. With None, every update makes all its epochs.
+        normalize_advantages: Whether advantages are standardised over each minibatch.
+        value_warmup_rollouts: How many rollouts at the start train only the value. This
+            suits a warm start from a clone, which has no value.
     """
 
     def __init__(

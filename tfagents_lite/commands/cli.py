@@ -125,8 +125,8 @@ _FLAGS: dict[str, tuple[Callable[..., Any], str]] = {
     "search": (
         flags.DEFINE_multi_string,
         "A binding or a macro to search. NAME=a,b,c chooses among up to 10,000 "
-        "values. NAME=LOW:HIGH takes a number between the bounds, which is whole if "
-        "neither bound has a decimal point. NAME=log:LOW:HIGH does the same on a "
+        "values. NAME=LOW:HIGH takes a number between the bounds, or a whole number "
+        "if both are written as whole numbers. NAME=log:LOW:HIGH does the same on a "
         "logarithmic scale. Repeat the flag for several settings.",
     ),
     "trials": (
@@ -158,8 +158,8 @@ _FLAGS: dict[str, tuple[Callable[..., Any], str]] = {
     "cpus_per_run": (
         flags.DEFINE_integer,
         "The cores for each run (default 1, at most 4,096). This sets a run's thread "
-        "counts, and on Linux pins the run to cores of its own. As many runs train at "
-        "once as the nodes have cores and GPUs for.",
+        "counts, and on Linux pins the run to cores of its own. No more runs train at "
+        "once than the nodes have cores and GPUs for.",
     ),
     "gpus_per_run": (
         flags.DEFINE_float,

@@ -34,16 +34,21 @@ def estimate(
     gin_files: parsing.Files = (),
     gin_bindings: parsing.Bindings = (),
 ) -> dict[str, Any]:
-    """Estimates, from logs alone, the discounted return of a run's policy.
+    """Estimates the discounted return of a run's policy from logs alone, and returns a dict.
 
-    Returns its `value` from the logs' first states, a 95% `interval`, the logs' own
-    `logged_value`, the `action_distance` from 0 to 1 between the two policies, and the
-    `gamma`, longest `horizon`, number of `episodes` and `step` that it used.
+    The dict has the policy's `value` from the logs' first states, a 95% `interval` around
+    it, and the logs' own `logged_value`. Its `action_distance`, from 0 to 1, says how far
+    the policy's actions are from the logged ones. It also has the `gamma`, the longest
+    `horizon`, the number of `episodes` and the `step` of the weights. See
+    docs/agents/offline.md.
+
+    `gin_files` and `gin_bindings` can give other `Columns` than the run's, and the
+    settings of `FittedQ`.
+
+    `help(tfagents_lite)` describes the arguments that the functions share.
 
     Args:
-        gamma: By default the agent's, or 0.99 if it has none.
-        gin_files: With `gin_bindings`, they give any `Columns` that the run's own
-            configuration lacks, and the settings of `FittedQ`.
+        gamma: The discount. With None, it is the agent's, or 0.99 if the agent has none.
     """
     errors.check_integers(0, seed=seed)
     with open_run(

@@ -20,11 +20,14 @@ def evaluate(
     checkpoint: str | int = "last",
     gin_bindings: parsing.Bindings = (),
 ) -> dict[str, Any]:
-    """Plays whole games on seeds that training never sees.
+    """Plays whole games on seeds that training never uses, and returns a dict of results.
 
-    Returns `episodes`, `mean_return`, `std_return`, `mean_length`, `truncated_episodes`,
-    `info/KEY` for each of `Runner.info_keys`, and the `step` of the weights. Each
-    episode's results are in `returns`, `lengths` and `infos`.
+    The dict has `episodes`, `mean_return`, `std_return`, `mean_length` and
+    `truncated_episodes`, an `info/KEY` for each of `Runner.info_keys`, and the `step` of
+    the weights. Each episode's own results are in `returns`, `lengths` and `infos`. See
+    docs/how-to/evaluation.md.
+
+    `help(tfagents_lite)` describes the arguments that the functions share.
     """
     with open_run(base_dir, checkpoint, gin_bindings, env) as run:
         envs, actor = run.open_game(episodes, seed)

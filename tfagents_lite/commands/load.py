@@ -16,11 +16,17 @@ from tfagents_lite.config import parsing
 
 
 class Policy:
-    """Acts in one environment or in a batch, and keeps their frame stacks and memory.
+    """A trained policy, as `load` returns it.
+
+    It acts in one environment or in a batch, and keeps their frame stacks and memory. So
+    call `reset` before each episode.
 
     Attributes:
-        observation_columns: The table's names, if it was trained on one. Like
-            `action_columns`, it is otherwise empty.
+        observation_space: The Gymnasium space of one observation.
+        action_space: The Gymnasium space of one action.
+        observation_columns: If it was trained on a table, the names of the observation's
+            columns, in order. The list is otherwise empty.
+        action_columns: The names of the action's columns, in the same way.
         action_choices: For each action column, the words or sparse numbers that it gives,
             in the order of `q_values` and `probabilities`. It is empty if there are none.
     """
@@ -58,7 +64,8 @@ class Policy:
         """Says that the next observation begins an episode.
 
         Args:
-            rows: Which of a batch do, as indices or a boolean mask. By default, all.
+            rows: The rows of a batch that begin one, as indices or a boolean mask. With
+                None, all rows do.
         """
         if rows is None:
             self._first[:] = True
@@ -66,17 +73,18 @@ class Policy:
             self._first[_read_rows(rows, len(self._first))] = True
 
     def act(self, observation: Any, reward: Any = None) -> Any:
-        """Returns the action for an observation, both as the environment has them.
+        """Returns the action for an observation. Both are in the environment's own spaces.
 
         Args:
-            observation: A policy with `observation_columns` also takes a mapping by those.
-            reward: What came with the observation. Only a policy that reads it needs it,
-                and not at an episode's start.
+            observation: One observation, or a batch. A policy with `observation_columns`
+                also takes a mapping by those names.
+            reward: The reward that came with the observation. Only a policy with
+                `reads_previous` needs it, and not at an episode's start.
         """
         return self._for_caller(self._decide("act", observation, reward).action)
 
     def step(self, observation: Any, reward: Any = None) -> policy_step.PolicyStep:
-        """Does what `act` does, and returns the agent's estimates with the action."""
+        """Does what `act` does, and returns a `PolicyStep` with the agent's estimates too."""
         decision = self._decide("step", observation, reward)
         found = policy_step.from_extras(decision.extras, len(self._first))
         return policy_step.PolicyStep(
@@ -131,13 +139,16 @@ def load(
     batch_size: int | None = None,
     gin_bindings: parsing.Bindings = (),
 ) -> Policy:
-    """Returns a run's policy. It makes no environment.
+    """Returns a run's `Policy`, for use in your own program. It makes no environment.
+
+    `help(tfagents_lite)` describes the arguments that the functions share.
 
     Args:
-        deterministic: Whether to take the best action. Otherwise the policy is sampled, or
-            is epsilon-greedy with `epsilon_eval`, from `seed`.
-        batch_size: With it, the policy takes and gives batches of this many rows, laid
-            out as those of Gymnasium's vector environments.
+        deterministic: Whether the policy takes the best action. With False, it samples
+            its actions, or is epsilon-greedy with `epsilon_eval`.
+        batch_size: With a number, the policy takes and gives batches of that many rows,
+            laid out as in Gymnasium's vector environments. With None, it takes one
+            observation at a time.
     """
     if batch_size is not None:
         errors.check_integers(1, batch_size=batch_size)

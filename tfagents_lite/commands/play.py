@@ -31,7 +31,15 @@ def play(
     checkpoint: str | int = "last",
     gin_bindings: parsing.Bindings = (),
 ) -> dict[str, float]:
-    """Shows games in a window, or writes them to `video`. Returns their scores."""
+    """Shows games in a window or writes them to a video, and returns a dict of their scores.
+
+    The dict has the means and counts that `evaluate` returns.
+
+    `help(tfagents_lite)` describes the arguments that the functions share.
+
+    Args:
+        video: The `.gif` or `.mp4` file to write. With None, a window opens.
+    """
     if video is not None:
         ending = Path(video).suffix.lower()
         errors.check_choice("The video's ending", ending, tuple(_WRITERS))

@@ -11,13 +11,15 @@ NAMES = ("q_values", "probabilities", "value")
 
 @dataclasses.dataclass(frozen=True)
 class PolicyStep:
-    """What `Policy.step` returns. A field is None if the agent has no such thing.
+    """What `Policy.step` returns. A field is None if the agent has no such estimate.
 
     Attributes:
-        action: As `act` gives it.
-        q_values: The value of each action, legal or not.
-        probabilities: In the action space's structure, the chance of each choice or bit.
-        value: The best legal Q-value, or the critic's estimate.
+        action: The action, as `act` gives it.
+        q_values: The value of each action, legal or not. DQN and PQN give these.
+        probabilities: The chance of each choice or bit, in the action space's structure.
+            PPO, IQL and clones give these.
+        value: In DQN and PQN, the best legal Q-value. In PPO and IQL, the state's value.
+            In SAC and TD3, the critics' value of the action.
     """
 
     action: Any

@@ -29,8 +29,15 @@ def record(
 ) -> dict[str, Any]:
     """Writes whole games as a new Minari dataset, with single frames and raw rewards.
 
-    `dataset` is an id such as 'cartpole/expert-v0', or else a folder. Returns the games'
-    scores, as `evaluate` does, and the dataset's `folder`.
+    It returns a dict with the means and counts that `evaluate` returns, and with the
+    dataset's `folder`. It needs the `minari` extra.
+
+    `help(tfagents_lite)` describes the arguments that the functions share.
+
+    Args:
+        dataset: The name of the new dataset. A name that ends in a version, such as
+            `'cartpole/expert-v0'`, is a Minari id. Any other name is a folder, and so is
+            one that starts with `./`.
     """
     with open_run(base_dir, checkpoint, gin_bindings, env) as run:
         _check_recordable("observation", run.agent.spec.observation_space)

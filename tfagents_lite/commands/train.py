@@ -31,15 +31,15 @@ def train(
     seed: int | None = None,
     callbacks: Sequence[Callback] | None = None,
 ) -> int:
-    """Trains, or resumes the run in `base_dir`. Returns the step that it reached.
+    """Trains a new run, or resumes the one in `base_dir`. Returns the step that it reached.
+
+    Without `gin_files`, a run resumes with its saved configuration.
+
+    `help(tfagents_lite)` describes the arguments that the functions share.
 
     Args:
-        gin_files: Paths or preset names. Without any, a run resumes from its saved config.
-        gin_bindings: Lines of gin, or a dict from binding names to Python values.
-        env: Shorthand for the binding `make_env.env`.
-        dataset: Shorthand for that argument of the agent.
-        steps: Shorthand for `Runner.steps`; likewise `seed`.
-        callbacks: They run after those in `Runner.callbacks`.
+        callbacks: A list of `Callback` objects, or None. They run after those in
+            `Runner.callbacks`.
     """
     show_messages()
     folder = RunFolder(base_dir)

@@ -15,23 +15,37 @@ _SINGLE = ("reward", "episode", "time", "terminated", "truncated")
 @gin.configurable
 @dataclasses.dataclass(frozen=True)
 class Columns:
-    """Names the columns of a table that has a row for each step. See docs/how-to/datasets.md.
+    """Says which columns are what, in a table that has a row for each step.
 
-    Attributes:
-        observation: The readings that the action was chosen from. Like `action`, it is a
-            list of names. Without it, every column that is not named is the one that the
-            policy was trained on.
-        reward: What the row's action earned.
-        episode: Rows with the same value here are one episode.
-        time: Numbers or dates that order an episode's rows. By default the file does.
-        terminated: Flags the step that ended its episode for good.
-        truncated: Flags the step after which an episode was cut short.
-        action_space: In place of what the data shows: bounds such as `{'low': 0, 'high':
-            100}`, choices such as `['off', 'on']`, a list with one of those for each action
-            column, or a Gymnasium space.
-        decimal: '.' or ',', for a file whose numbers do not show which it uses.
-        date_order: 'dmy', 'mdy' or 'ymd', for a file whose dates do not show it.
-        encoding: Of a text file that is neither UTF-8 nor UTF-16, such as 'cp1252'.
+    See docs/how-to/datasets.md.
+
+    Args:
+        observation: A list of the columns that the action was chosen from. They hold
+            numbers, where true and false, yes and no, or on and off count as 1 and 0. To
+            train, only this and `action` are required. For a policy that is already
+            trained you may leave this empty, and every role that you do not name then has
+            the column that it had in training.
+        action: A list of the columns that hold the action, as numbers or words.
+        reward: The column with what the row's action earned. Only cloning can do without
+            it.
+        episode: The column with a number or a name that an episode's rows share. Those
+            rows need not be next to each other. With None, only the flags end episodes.
+        time: The column that orders an episode's rows, by numbers, dates or times of day.
+            With None, the rows keep the table's order.
+        terminated: The column that flags a step which ended its episode for good, or
+            None. A flag ends an episode with or without `episode`.
+        truncated: The column that flags a step after which its episode was cut short, or
+            None.
+        action_space: The actions that the policy may take. Give bounds such as
+            `{'low': 0, 'high': 100}`, choices such as `['off', 'on']`, a list with one of
+            those for each action column, or a Gymnasium space. With None, they come from
+            the environment or the data.
+        decimal: The decimal mark, `'.'` or `','`. With None, the file's numbers must show
+            which it is.
+        date_order: The order of day, month and year: `'dmy'`, `'mdy'` or `'ymd'`. With
+            None, the file's dates must show it.
+        encoding: The text's encoding, such as `'cp1252'`. It is needed only if the file
+            is neither UTF-8 nor UTF-16, and a name or a word that is read is not ASCII.
     """
 
     observation: Sequence[str] = ()

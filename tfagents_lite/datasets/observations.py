@@ -22,11 +22,12 @@ _ATARI_SCREEN_ROWS = ((160,), (160, 3))
 @gin.configurable
 @dataclasses.dataclass(frozen=True)
 class MinariObservations:
-    """Which parts of a Minari dataset's Dict observations are learnt from.
+    """Says which parts of a Minari dataset's Dict observations are learnt from.
 
-    Attributes:
-        keys: A list keeps those keys, as a Dict. One key, not in a list, makes its value the
-            whole observation. None keeps all that is numbers, which leaves out Text.
+    Args:
+        keys: A list keeps those keys, as a Dict. One key that is not in a list makes its
+            value the whole observation. None keeps all parts that are numbers, and leaves
+            out Text.
     """
 
     keys: str | Sequence[str] | None = None

@@ -26,14 +26,21 @@ ale_py.ALEInterface.setLoggerMode(ale_py.LoggerMode.Error)
 @gin.configurable
 @dataclasses.dataclass(frozen=True)
 class AtariProtocol:
-    """How a game is played. The defaults are Dopamine's (arXiv:1709.06009).
+    """How an Atari game is played. The defaults are Dopamine's (arXiv:1709.06009).
 
-    Attributes:
-        sticky_action_probability: Chance, per frame, that the last action repeats.
-        noop_frames: A game starts with fewer than this many no-op frames, at random.
-        noop_steps: The same in agent steps, which ALE's vector environment cannot do.
-        fire_on_reset: Whether a game starts with one frame of FIRE.
-        full_action_space: All 18 actions, instead of those that the game uses.
+    `make_env` applies it to every Atari id. See docs/how-to/atari.md.
+
+    Args:
+        sticky_action_probability: The chance, at each frame, that the last action is
+            repeated in place of the new one.
+        noop_frames: Each game starts with a random number of no-op frames, which is below
+            this.
+        noop_steps: Each game starts with a random number of no-op agent steps, which is
+            below this. ALE's vector environment cannot do that, so the games then run on
+            Gymnasium's wrappers.
+        fire_on_reset: Whether each game starts with one frame of FIRE.
+        full_action_space: Whether the agent has all 18 actions. With False, it has only
+            those that the game uses.
     """
 
     sticky_action_probability: float = 0.25

@@ -17,7 +17,14 @@ _log = logging.getLogger(__name__)
 
 
 class Game(NamedTuple):
-    """A finished game: all its lives, with the rewards as the environment gave them."""
+    """A finished game, with all its lives.
+
+    Attributes:
+        env: The index of the environment that played it.
+        score: The sum of its rewards, as the environment gave them.
+        length: How many steps it had.
+        truncated: Whether it was cut short, as by a time limit.
+    """
 
     env: int
     score: float
@@ -35,15 +42,18 @@ class Games(NamedTuple):
 
 
 class EnvBatch:
-    """Environments that step together and restart by themselves.
+    """Environments that step together and restart by themselves. `make_env` returns them.
 
-    After `reset`, choose an action for `observation` and `first`, call `step`, and repeat.
+    After `reset`, choose an action for `observation` and `first`, call `step`, and
+    repeat. Every array has a row for each environment.
 
     Attributes:
+        spec: The `EnvSpec`, which a `Task` needs.
+        num_envs: How many environments there are.
         observation: What to act on next: one frame for each environment.
-        first: Where `observation` begins an episode.
-        outcome: The backend's result of the last step, with raw rewards and infos.
-        games: Those that the last step ended, or None.
+        first: Whether each row of `observation` begins an episode.
+        outcome: The result of the last step as it came, with raw rewards and infos.
+        games: The games of `finished` as columns of arrays, or None if there are none.
     """
 
     observation: specs.Nest
@@ -75,7 +85,7 @@ class EnvBatch:
 
     @property
     def finished(self) -> list[Game]:
-        """The games that the last step ended."""
+        """A list with a `Game` for each game that the last step ended."""
         if self.games is None:
             return []
         return list(map(Game, *(column.tolist() for column in self.games)))
@@ -91,12 +101,20 @@ class EnvBatch:
         return infos.Column(values, present & self._valid)
 
     def reset(self, seed: int, evaluation: bool = False) -> None:
+        """Starts new episodes. Call it before the first step.
+
+        With `evaluation`, the episodes get seeds that training never uses.
+        """
         self._seeds = Seeds(seed, evaluation)
         self._steps = 0
         self._start_games([0] * self.num_envs)
 
     def step(self, action: specs.Nest) -> specs.Step:
-        """After `EpisodesLost`, no step was made, and all are at the start of a new game."""
+        """Plays one action in each environment, and returns the `Step`.
+
+        If a lost Ray actor's episodes cannot be put back, it raises `EpisodesLost`. No
+        step was then made, and every environment is at the start of a new game.
+        """
         if self._steps < 0:
             raise errors.UserError("Call reset(seed) before the first step.")
         count = self.num_envs
@@ -182,6 +200,7 @@ class EnvBatch:
         return lost
 
     def close(self) -> None:
+        """Closes the environments, and ends any workers."""
         self.backend.close()
 
     def _start_games(self, episodes: list[int]) -> None:

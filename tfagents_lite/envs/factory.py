@@ -64,31 +64,58 @@ def make_env(
     render_mode: str | None = None,
     in_process: bool = False,
 ) -> EnvBatch:
-    """Returns `num_envs` copies of an environment. Atari ids follow `AtariProtocol`.
+    """Returns an `EnvBatch`: copies of an environment that step together.
+
+    To bind a setting for evaluation alone, put `eval/` before it, as in
+    `eval/make_env.wrappers = []`. See docs/how-to/environments.md.
 
     Args:
-        env: A Gymnasium id, such as 'my_module:MyEnv-v0', or a function that makes one.
-        batched: Whether one `VectorEnv` simulates all the copies. An id is then made by its
-            `vector_entry_point`, and a function is called with `num_envs=`. With None, that
-            holds for an id that has no other entry point.
-        kwargs: Passed to the environment's constructor. Each copy gets its own values.
-        wrappers: Applied to each copy, or to the batched simulator, innermost first.
-        max_episode_steps: Replaces the environment's time limit (27,000 on Atari).
-        stack_size: How many frames the agent sees at once.
-        fill_behavior: What precedes an episode in a stack: 'zeros', or the 'first' frame.
-        image_layout: 'channels_first' or 'channels_last'. With 'auto', channels come first
-            if there are under 8, or if the last two sides are equal and the first differs.
-            'grid' and 'grid_channels_first' take any array of two or three axes as a
+        env: A Gymnasium id, such as `'my_module:MyEnv-v0'`, or a function that makes one
+            new environment at each call. `--env` sets it. Only an offline agent can do
+            with None.
+        num_envs: How many copies to make. Gin cannot bind it, because a run passes
+            `Runner.num_envs`.
+        batched: Whether one `VectorEnv` simulates all the copies. An id is then made by
+            its `vector_entry_point`, and a function is called with `num_envs=`. With
+            None, an id is batched if it has no other entry point. See
+            docs/how-to/batched.md.
+        kwargs: A dict of arguments for the environment's constructor, or None. Each copy
+            gets its own deep copy of the values.
+        wrappers: A list of wrapper classes, innermost first, for each copy or for the
+            batched simulator. The logs show the rewards that they give. Any class that
+            you import will do. Gin already knows `@ActionMaskFromInfo` and
+            `@ActionMaskFromMethod`. It also knows Gymnasium's `@AddRenderObservation`,
+            `@ClipReward`, `@FilterObservation`, `@FlattenObservation`,
+            `@GrayscaleObservation`, `@RepeatAction`, `@RescaleAction`,
+            `@ResizeObservation` and `@TimeAwareObservation`, whose own arguments can be
+            bound.
+        max_episode_steps: A time limit in steps, which replaces the environment's own.
+            Agents bootstrap at a time limit, and not at a termination. With None, the
+            environment's limit stays, or on Atari it is 27,000.
+        stack_size: How many of the latest frames the agent sees at once.
+        fill_behavior: What fills a stack before an episode's start: `'zeros'`, or
+            `'first'` for copies of the first frame.
+        image_layout: Where an image has its channels: `'channels_first'`,
+            `'channels_last'` or `'auto'`. With `'auto'`, they come first if the first
+            side is under 8, or if the last two sides are equal and the first differs.
+            `'grid'` and `'grid_channels_first'` take any array of two or three axes as a
             grid of plain numbers, which are not divided by 255.
-        clip_rewards: Whether the learner's rewards are clipped to [-1, 1].
+        clip_rewards: Whether the learner's rewards are clipped to [-1, 1]. Logged returns
+            are never clipped.
         terminal_on_life_loss: Whether a drop in `info['lives']` ends the learner's
             episode. The game and its score go on.
-        num_workers: Processes to share the copies out over; 0 steps them in this one.
-        ray_address: Makes the workers Ray actors, on the cluster at 'host:port', on the
-            one that this machine belongs to ('auto'), or on a Ray of its own ('local').
-        step_cap: A further time limit, which never lengthens an episode.
-        render_mode: Gymnasium's.
-        in_process: Overrides `num_workers` and ALE's vector environment.
+        num_workers: How many processes the copies are divided among. With 0, they run in
+            this process. A script that uses workers needs `if __name__ == "__main__":`. A
+            batched simulator refuses workers.
+        ray_address: Makes the workers Ray actors. Give `'HOST:PORT'` for a cluster,
+            `'auto'` for the cluster that this machine belongs to, or `'local'` for a Ray
+            of the run's own. With None, the workers are plain processes.
+        step_cap: A further time limit, which never lengthens an episode, or None. Gin
+            cannot bind it, because evaluation passes `Runner.eval_max_steps`.
+        render_mode: Gymnasium's render mode, or None. Gin cannot bind it, because `play`
+            passes it.
+        in_process: Whether to step every copy in this process, without workers or ALE's
+            vector environment. Gin cannot bind it, because a run passes `Runner.debug`.
     """
     errors.check_integers(1, num_envs=num_envs, stack_size=stack_size)
     errors.check_integers(0, num_workers=num_workers)

@@ -69,7 +69,15 @@ class ActionMaskWrapper(gym.Wrapper):
 
 @gin.configurable(denylist=["env"])
 class ActionMaskFromInfo(ActionMaskWrapper):
-    """Takes the action mask from `info[key]`."""
+    """A wrapper that copies the action mask from `info` into the observation.
+
+    The observation becomes a Dict with the key `'action_mask'`. If it was not a Dict, it
+    moves to the key `'observation'`.
+
+    Args:
+        env: The environment to wrap, which `make_env` gives.
+        key: The key of `info` that holds the mask.
+    """
 
     def __init__(self, env: gym.Env, key: str = "action_mask") -> None:
         super().__init__(env)
@@ -87,7 +95,14 @@ class ActionMaskFromInfo(ActionMaskWrapper):
 
 @gin.configurable(denylist=["env"])
 class ActionMaskFromMethod(ActionMaskWrapper):
-    """Takes the action mask from `env.action_masks()`, as sb3-contrib does."""
+    """A wrapper that asks a method of the environment for the action mask, as sb3-contrib does.
+
+    It changes the observation as `ActionMaskFromInfo` does.
+
+    Args:
+        env: The environment to wrap, which `make_env` gives.
+        method: The name of the method that returns the mask.
+    """
 
     def __init__(self, env: gym.Env, method: str = _MASK_METHOD) -> None:
         super().__init__(env)

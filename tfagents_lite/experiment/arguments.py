@@ -14,31 +14,65 @@ from tfagents_lite.settings import declarations
 
 @dataclasses.dataclass(eq=False)
 class RunnerArguments:
-    """Periods count agent steps, summed over environments, and 0 turns one off.
+    """The settings of `Runner`.
 
-    Attributes:
-        agent: Makes the agent from a `Task`.
-        steps: When to stop. A run can overshoot by less than `num_envs`.
-        keep_weights_period: Between copies of the weights that are never deleted.
-        eval_episodes: For each evaluation; 0 turns evaluation off.
-        eval_num_envs: How many of those are played at once.
+    Steps and periods count agent steps, summed over environments. A period of 0 turns its
+    task off, but a run always logs, evaluates and saves at its end.
+
+    Args:
+        agent: The class of the agent: `@DQNAgent`, `@PQNAgent`, `@PPOAgent`, `@SACAgent`,
+            `@TD3Agent`, `@IQLAgent`, `@BCAgent` or your own. A run needs one, which its
+            preset normally names.
+        steps: The length of the run, which `--steps` sets. A run can overshoot it by less
+            than `num_envs`. For an offline agent, a step is one update.
+        seed: The seed that fixes the whole run, which `--seed` sets.
+        num_envs: How many copies of the environment are played at once in training.
+        log_period: How many steps pass between rows of `metrics.csv`.
+        checkpoint_period: How many steps pass between checkpoints.
+        keep_weights_period: How many steps pass between copies of the weights that are
+            never deleted. `--checkpoint` takes the step of such a copy.
+        save_replay: Whether checkpoints hold the replay. With False, a resumed run starts
+            with an empty replay, and refills it to `min_replay_history` before it learns
+            again.
+        eval_period: How many steps pass between evaluations, which have environments of
+            their own. See docs/how-to/evaluation.md.
+        eval_episodes: How many episodes each evaluation plays. With 0, none are played.
+        eval_num_envs: How many evaluation episodes are played at once.
         eval_max_steps: An evaluation episode is cut off after this many steps.
-        info_keys: Values from the environment's `info` whose means are logged.
-        best_by: The column of evaluations.csv that picks the best weights. With '-'
-            before it, lower is better. By default, any validation loss, or the return.
-        warm_start: A run folder whose weights a new run starts from.
-        warm_start_checkpoint: Which of them: 'last', 'best' or a step.
-        warm_start_parts: None for all of them, or ['encoder'].
-        warm_start_updates: If they do not fit, the updates in which an agent with a dataset
-            imitates that policy.
-        debug: Runs eagerly, with environments in this process and full tracebacks.
-        make_env: Makes a batch of environments.
-        overlap: Whether acting, stepping and sampling go on while the device learns from
-            replay. The actor then lags one round of updates behind.
-        device: 'auto', 'cpu' or 'gpu'. The last is refused if there is none.
-        frames_on_device: Whether frames stay there, so that batches only name them. With
-            None they do on a GPU, if they are of 1 KB or more and fit. The run is the same.
-        repeatable: Whether a GPU adds in a fixed order, so that one seed is one run.
+        info_keys: A list of keys of the environment's `info`, such as `'is_success'` or
+            `'costs/total'`. Each gets a column `info/KEY` in the logs of training and of
+            evaluation.
+        callbacks: A list of `Callback` classes or objects, which watch, change or stop
+            the run. `@MLflow` and `@WandB` are ready-made ones.
+        warm_start: The folder of another run, or one that `Agent.save` wrote, whose
+            weights a new run starts from. With None, the weights start at random. See
+            docs/how-to/fine-tuning.md.
+        warm_start_checkpoint: Which of that run's weights to take: `'last'`, `'best'` or
+            a step.
+        warm_start_parts: With None, a warm start loads all the weights. With
+            `['encoder']`, it loads only the agent's `network` and its statistics. The
+            actions, and even the agent, may then differ.
+        warm_start_updates: If the warm start's weights do not fit, DQN, SAC or TD3 with a
+            dataset first imitates that policy for this many updates.
+        debug: Whether to run eagerly, with the environments in this process and with full
+            tracebacks.
+        make_env: The function that makes the environments. To change them, bind the
+            settings of `make_env` itself.
+        best_by: The column of `evaluations.csv` whose highest value picks the `best`
+            weights. With `-` before the name, the lowest value does. With None, it is
+            `'-validation_loss'` for an agent that has one, and otherwise `'mean_return'`.
+        overlap: Whether acting, stepping and sampling go on while the device learns. The
+            actor then lags one round of updates behind. Only DQN, SAC and TD3 take it.
+            See docs/how-to/speed.md#overlap.
+        device: Where the networks run: `'cpu'`, `'gpu'`, or `'auto'` for a GPU if there
+            is one. `'gpu'` is refused if there is none.
+        frames_on_device: Whether the device keeps a copy of the stored frames, so that
+            batches need not carry them. With None, a GPU does so if a step takes 1 KB or
+            more and the frames fit. True forces it, even on a CPU, and refuses the run if
+            that is impossible. With False, every batch carries its frames. The run is the
+            same with each value. See docs/how-to/speed.md#frames-stay-on-the-device.
+        repeatable: Whether a GPU adds numbers in a fixed order, so that one seed always
+            gives the same run. See docs/how-to/speed.md#one-seed-is-one-run.
     """
 
     agent: Callable[[specs.Task], Agent] | None = None

@@ -15,37 +15,45 @@ _log = logging.getLogger(__name__)
 
 
 class Callback:
-    """Override any of the hooks. Returning True from one saves a checkpoint and ends the run."""
+    """The base of an object that watches, changes or stops a run. Override any of its hooks.
+
+    A hook that returns True ends the run, which is then saved and evaluated. See
+    docs/how-to/extending.md.
+    """
 
     def on_start(self, run: "Run") -> bool | None:
-        """Is called before the first step, and again at each resume, after `restore`."""
+        """The run calls this before its first step, and again at each resume, after `restore`."""
         return None
 
     def on_step(self, run: "Run", step: specs.Step | None) -> bool | None:
-        """Is called once the agent has taken in a step. An offline agent's is None.
+        """The run calls this once the agent has observed a `Step`, and learnt if that was due.
 
-        On a batched simulator, some of its rows may not be `valid`.
+        For an offline agent, `step` is None. On a batched simulator, some of its rows may
+        not be `valid`.
         """
         return None
 
     def on_episode(self, episode: dict[str, float]) -> bool | None:
-        """Gets a row of `episodes.csv`."""
+        """The run calls this with each new row of `episodes.csv`, as a dict."""
         return None
 
     def on_metrics(self, metrics: dict[str, float]) -> bool | None:
-        """Gets a row of `metrics.csv`."""
+        """The run calls this with each new row of `metrics.csv`, as a dict."""
         return None
 
     def on_evaluation(self, evaluation: dict[str, float]) -> bool | None:
-        """Gets a row of `evaluations.csv`."""
+        """The run calls this with each new row of `evaluations.csv`, as a dict."""
         return None
 
     def on_checkpoint(self, run: "Run") -> bool | None:
-        """Is called once a checkpoint is on disk."""
+        """The run calls this once a checkpoint is on disk, including the one at a stop."""
         return None
 
     def on_end(self, run: "Run") -> None:
-        """Is called after the last checkpoint, whether the run finished or was stopped."""
+        """The run calls this after its last checkpoint, whether it finished or was stopped.
+
+        It is not called after an error.
+        """
 
     def state(self) -> dict[str, Any]:
         """Returns what checkpoints should keep: dicts and lists of numbers, text and arrays."""

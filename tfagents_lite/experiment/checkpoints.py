@@ -1,4 +1,4 @@
-"""The `checkpoints` folder of a run. docs/how-to/checkpoints.md describes its format."""
+"""The `checkpoints` folder of a run. docs/reference/run-folder.md describes its format."""
 
 import contextlib
 import logging

@@ -15,10 +15,10 @@ from tfagents_lite.settings.overrides import Overrides
 
 
 class Run:
-    """What `on_start`, `on_step`, `on_checkpoint` and `on_end` are given.
+    """The `run` that the hooks of a `Callback` are given.
 
     Attributes:
-        base_dir: The run's folder.
+        base_dir: The run's folder. Files of your own are safe there.
     """
 
     def __init__(
@@ -42,18 +42,18 @@ class Run:
 
     @property
     def agent(self) -> Agent:
-        """The one that is training. Under `overlap`, this waits for the updates in flight."""
+        """The `Agent` that is training. Under `overlap`, this waits for the updates in flight."""
         self._agent.wait()
         return self._agent
 
     @property
     def step(self) -> int:
-        """Agent steps so far, summed over environments."""
+        """The agent steps so far, summed over environments."""
         return self._agent.steps
 
     @property
     def settings(self) -> Mapping[str, Any]:
-        """Every binding's value by its name, with the changes that `set` has made."""
+        """A read-only mapping of every binding's value, with the changes that `set` has made."""
         settings = self._configured | self._overrides.values()
         changed = self._agent.overrides.values()
         for binding in settings:
@@ -67,7 +67,7 @@ class Run:
         return {name: _plain(value) for name, value in self.settings.items()}
 
     def log(self, name: str, value: float) -> None:
-        """Adds to a column of `metrics.csv`. A row holds the mean since the last row."""
+        """Adds a number to a column of `metrics.csv`. A row holds the mean since the last row."""
         if not isinstance(name, str):
             raise errors.UserError(f"run.log needs text for a name, not {name!r}.")
         try:
@@ -82,7 +82,7 @@ class Run:
         return self._logged.take()
 
     def set(self, binding: str, value: Any) -> None:
-        """Changes a setting, such as 'DQNAgent.learning_rate'. The change survives a resume."""
+        """Changes a setting, such as `'DQNAgent.learning_rate'`. The change survives a resume."""
         owner, _, name = binding.rpartition(".")
         if owner in self._agent_names:
             self._agent.set(name, value)

@@ -40,11 +40,12 @@ _log = logging.getLogger(__name__)
 @gin.configurable
 @dataclasses.dataclass(eq=False)
 class Runner(RunnerArguments):
-    """Steps environments, hands each step to the agent, and logs, evaluates and saves.
+    """The loop that trains every agent, and that logs, evaluates and saves.
 
-    Call `build`, `restore`, `run` and `close`, in that order. Only `run` writes. A run
-    always evaluates and saves at its end.
+    `help(tfagents_lite.experiment.arguments)` describes the settings.
     """
+
+    # A command calls `build`, `restore`, `run` and `close`, in that order. Only `run` writes.
 
     def __post_init__(self) -> None:
         super().__post_init__()

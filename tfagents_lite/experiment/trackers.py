@@ -1,7 +1,11 @@
 """Callbacks that send a run's settings, metrics and evaluations to a tracker.
 
-Each tracker's library runs in a process of its own, `tracker_process.py`. There it can
-fail, hang or draw random numbers, and training goes on as it would have.
+Each tracker's library runs in a process of its own. There it can fail, hang or draw
+random numbers, and training goes on as it would have. Both trackers take these settings.
+
+Args:
+    name: The name of the tracked run. With None, it is the path of the run's folder.
+    timeout: The most seconds that a run waits for the tracker once training has ended.
 """
 
 import contextlib
@@ -123,14 +127,22 @@ class Tracker(Callback):
 
 @gin.configurable
 class MLflow(Tracker):
-    """Logs to MLflow. See docs/how-to/tracking.md.
+    """A callback that logs to MLflow. It needs the `mlflow` extra.
+
+    See docs/how-to/tracking.md.
+
+    `help(tfagents_lite.experiment.trackers)` describes the settings that trackers share.
 
     Args:
-        tracking_uri: A server or a local store; by default, MLFLOW_TRACKING_URI or
-            mlflow.db.
-        experiment: It is made if it is new.
-        name: Of the tracked run; by default, the run folder's path.
-        timeout: Seconds to wait for the tracker once training has ended.
+        tracking_uri: The address of a server, or the path of a local store. A path is a
+            SQLite database if it is a file or ends in `.db`, `.sqlite` or `.sqlite3`. Any
+            other path is a folder in the layout of `mlruns`. With None, it is the
+            environment variable `MLFLOW_TRACKING_URI`, or else `mlflow.db` in the working
+            directory.
+        experiment: The name of the experiment, which is made if it is new. With None, the
+            environment variable `MLFLOW_EXPERIMENT_NAME` or `MLFLOW_EXPERIMENT_ID`
+            chooses it, or else it is `'tfagents-lite'`.
+        tags: A dict of tags for the tracked run, or None.
     """
 
     package = "mlflow"
@@ -181,12 +193,23 @@ class MLflow(Tracker):
 
 @gin.configurable
 class WandB(Tracker):
-    """Logs to Weights & Biases. See docs/how-to/tracking.md.
+    """A callback that logs to Weights & Biases. It needs the `wandb` extra.
+
+    See docs/how-to/tracking.md.
+
+    `help(tfagents_lite.experiment.trackers)` describes the settings that trackers share.
 
     Args:
-        project: As in `wandb.init`; likewise `entity`, `group`, `tags` and `mode`.
-        name: Of the tracked run; by default, the run folder's path.
-        timeout: Seconds to wait for the tracker once training has ended.
+        project: The name of the project. With None, it is the environment variable
+            `WANDB_PROJECT`, or else `'tfagents-lite'`.
+        entity: The user or team that owns the project. With None, W&B takes its own
+            default.
+        group: The name of a group to show the run in. With None, W&B takes its own
+            default.
+        tags: A list of tags for the tracked run.
+        mode: `'online'`, `'offline'` or `'disabled'`, as in `wandb.init`. With None, W&B
+            takes its own default. Log in first, unless the mode is `'offline'` or
+            `'disabled'`.
     """
 
     package = "wandb"

@@ -20,9 +20,11 @@ _MOST_SHIFT = 5.0
 class BatchRenorm(keras.layers.Layer):
     """Batch norm that is corrected towards its running statistics (arXiv:1702.03275).
 
+    CrossQ uses it as the `normalization` of SAC.
+
     Args:
         momentum: The share of the running statistics that stays at each update.
-        warmup_updates: For this many updates it is plain batch norm.
+        warmup_updates: For this many updates at the start, it is plain batch norm.
     """
 
     def __init__(self, momentum: float = 0.99, warmup_updates: int = 100_000) -> None:

@@ -12,10 +12,14 @@ from tfagents_lite.networks.encoders import DTYPE
 
 
 class Core(keras.layers.Layer):
-    """The base of a recurrent core. A subclass writes `step`.
+    """The base of a recurrent core, which is a Keras layer. A subclass writes `step`.
+
+    The memory is all zeros at an episode's first step. The agent clears it, stores it,
+    and unrolls the core over sequences.
 
     Args:
-        memory_size: How many numbers it carries from one step to the next.
+        memory_size: How many numbers the core carries from one step to the next.
+        name: The layer's name. With None, Keras chooses one.
     """
 
     def __init__(self, memory_size: int, name: str | None = None) -> None:
@@ -28,11 +32,14 @@ class Core(keras.layers.Layer):
         """Sublayers build themselves at their first call."""
 
     def project(self, inputs: tf.Tensor) -> tf.Tensor:
-        """Does the work that needs no memory, for all steps at once: from [N, F] to [N, P]."""
+        """Does the work that needs no memory, for all steps at once: from `[N, F]` to `[N, P]`.
+
+        `step` gets the results. By default, the inputs are passed on as they are.
+        """
         return inputs
 
     def step(self, inputs: tf.Tensor, memory: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        """From projected inputs [B, P] and the memory, to an output [B, O] and the next memory."""
+        """Returns an output `[B, O]` and the next memory, from inputs `[B, P]` and the memory."""
         raise NotImplementedError
 
     def call(
@@ -105,7 +112,12 @@ class _GatedCore(Core):
 @keep_signature
 @gin.configurable
 class LSTMCore(_GatedCore):
-    """The LSTM of OpenAI baselines: memory is c then h, with no forget-gate offset."""
+    """The LSTM of OpenAI baselines, which has no offset on its forget gate.
+
+    Its memory is the cell state and then the hidden state.
+
+    `help(tfagents_lite.networks)` describes the settings that networks share.
+    """
 
     gates = 4
     vectors = 2
@@ -127,7 +139,12 @@ class LSTMCore(_GatedCore):
 @keep_signature
 @gin.configurable
 class LayerNormLSTMCore(_GatedCore):
-    """Baselines' `lnlstm`: norms on both products, and on c just before the output."""
+    """The `lnlstm` of OpenAI baselines, an LSTM with layer norms.
+
+    It normalises both of its matrix products, and the cell state just before the output.
+
+    `help(tfagents_lite.networks)` describes the settings that networks share.
+    """
 
     gates = 4
     vectors = 2
@@ -173,7 +190,10 @@ class LayerNormLSTMCore(_GatedCore):
 @keep_signature
 @gin.configurable
 class GRUCore(_GatedCore):
-    """A GRU whose reset gate applies after the recurrent product, as in cuDNN."""
+    """A GRU whose reset gate applies after the recurrent product, as in cuDNN.
+
+    `help(tfagents_lite.networks)` describes the settings that networks share.
+    """
 
     gates = 3
     vectors = 1

@@ -12,7 +12,7 @@ _BLOCK_ROWS = 256
 
 
 class Dense(keras.layers.Dense):
-    """Keras's layer, with a trick for XLA on a CPU. docs/how-to/performance.md has the gain.
+    """Keras's layer, with a trick for XLA on a CPU. docs/reference/benchmarks.md has the gain.
 
     The kernel's gradient is a product that sums over the batch. XLA has a quick kernel for
     that only if one factor is already transposed, in blocks that fit the cache.

@@ -116,9 +116,13 @@ class Block(keras.layers.Layer):
 @keep_signature
 @gin.configurable
 class MLP(Block):
-    """Flattens and joins the whole observation, then applies dense layers, if any.
+    """Flattens and joins the whole observation, and then applies dense layers.
 
-    With `layer_norm`, each is normalised before its ReLU.
+    `help(tfagents_lite.networks)` describes the settings that networks share.
+
+    Args:
+        activation: The name of the Keras activation after each layer. With `layer_norm`,
+            it must be `'relu'`.
     """
 
     def __init__(
@@ -161,11 +165,15 @@ class _CNN(Block):
 @keep_signature
 @gin.configurable
 class NatureCNN(_CNN):
-    """The convolutions of Mnih et al. (2015), then dense layers, if any.
+    """The three convolutions of Mnih et al. (2015), and then dense layers.
 
-    On 84x84 frames, 'same' padding (Dopamine's) gives 7,744 features and 'valid' 3,136.
-    With `mixed_precision`, training computes in bfloat16 if the hardware has it.
-    With `layer_norm`, each layer is normalised before its ReLU.
+    On 84x84 frames, `'same'` padding gives 7,744 features, as in Dopamine, and `'valid'`
+    gives 3,136.
+
+    `help(tfagents_lite.networks)` describes the settings that networks share.
+
+    Args:
+        filters: The number of filters in each of the three convolutions.
     """
 
     def __init__(
@@ -205,11 +213,18 @@ class NatureCNN(_CNN):
 @keep_signature
 @gin.configurable
 class ImpalaCNN(_CNN):
-    """Stages of a convolution, a max-pool and two residual blocks (arXiv:1802.01561).
+    """IMPALA's residual encoder (arXiv:1802.01561), and then dense layers.
+
+    Each stage is a convolution, a max-pool and two residual blocks.
+
+    `help(tfagents_lite.networks)` describes the settings that networks share.
 
     Args:
-        spectral_norm: Whether the residual blocks' convolutions are spectrally normalised.
-        final_pool: Whether one more max-pool follows: from 11x11 to 6x6 on Atari.
+        filters: The number of filters in each stage. There is a stage for each number.
+        spectral_norm: Whether the kernels of the residual blocks are spectrally
+            normalised, as in BTR. The gradient flows through that normalisation.
+        final_pool: Whether one more max-pool follows the last stage. On Atari, it shrinks
+            the map from 11x11 to 6x6.
     """
 
     def __init__(
@@ -253,14 +268,22 @@ class ImpalaCNN(_CNN):
 @keep_signature
 @gin.configurable
 class GridCNN(_CNN):
-    """Small convolutions for a grid, then dense layers, if any.
+    """Small ReLU convolutions for a board or a map, and then dense layers.
 
-    Bind `make_env.image_layout` to 'grid', so that the grid arrives as one.
+    Bind `make_env.image_layout = 'grid'`, so that the grid keeps its shape and its
+    values.
+
+    `help(tfagents_lite.networks)` describes the settings that networks share.
 
     Args:
-        num_codes: If the values are codes from 0 to this less 1, such as kinds of object,
-            each channel becomes one-hot. Other values become all zeros.
-        first_stride: Of the first convolution. With 2 it also suits images, as in DrQ-v2.
+        filters: The number of filters in each convolution. There is a convolution for
+            each number.
+        kernel_size: The side of every kernel, in cells.
+        num_codes: If the cells hold codes, such as kinds of object, how many codes there
+            are. Each channel then becomes one-hot, and a value outside 0 to
+            `num_codes - 1` becomes zeros. With None, the cells are read as numbers.
+        first_stride: The stride of the first convolution. All others have a stride of 1.
+            With 2, this encoder also suits images, as in DrQ-v2.
     """
 
     def __init__(
@@ -310,7 +333,15 @@ class GridCNN(_CNN):
 @keep_signature
 @gin.configurable
 class DefaultEncoder(Block):
-    """Gives each image an `image` encoder and all else one `vector` encoder, and joins them."""
+    """Encodes each image by itself and all other parts together, and joins their features.
+
+    It takes any observation space.
+
+    Args:
+        image: The class of the encoder that each image or grid gets.
+        vector: The class of the one encoder for all other parts, which are flattened and
+            joined.
+    """
 
     def __init__(
         self, image: EncoderFactory = NatureCNN, vector: EncoderFactory = MLP

@@ -59,7 +59,7 @@ def _normalized_relu(inputs: tf.Tensor, gain: tf.Tensor, offset: tf.Tensor) -> A
     """Writes the gradient out, and lets XLA fuse its elementwise parts.
 
     On a CPU, the automatic gradient costs about as much as the convolution before it.
-    docs/how-to/performance.md has the gain.
+    docs/reference/benchmarks.md has the gain.
     """
     centered, scale = _center(inputs)
     outputs = _fused(_scaled_relu)(centered, scale, gain, offset)

@@ -23,7 +23,7 @@ def _product(inputs: tf.Tensor, kernel: Any) -> tf.Tensor:
 
     A trick for CPUs: with a small batch and a huge kernel, oneDNN copies the kernel into
     another layout on the way forward and on the way back. Transposed, it does not.
-    docs/how-to/performance.md has the gain.
+    docs/reference/benchmarks.md has the gain.
     """
     is_lopsided = (
         1 < (inputs.shape[0] or 1) <= 64 and math.prod(kernel.shape) > 1_000_000
@@ -43,8 +43,14 @@ class _Dense(keras.layers.Dense):
 class NoisyDense(keras.layers.Layer):
     """A linear layer with factorised Gaussian noise on its weights (arXiv:1706.10295).
 
-    Each call draws new noise from `noise`, one draw for the whole batch; with None it uses
-    the mean weights. The deviations start at `sigma / sqrt(fan_in)`.
+    `DQNAgent.noisy` builds the head from these layers. Each call draws new noise, once
+    for the whole batch. A call with no generator for its `noise` uses the mean weights.
+
+    Args:
+        units: The width of the layer, which the head gives.
+        name: The name of the layer, which the head gives.
+        sigma: The scale of the first noise. Each weight's deviation starts at
+            `sigma / sqrt(fan_in)`.
     """
 
     def __init__(self, units: int, name: str | None = None, sigma: float = 0.1) -> None:

@@ -37,13 +37,25 @@ CHANNELS_FIRST_IF_FEW = "channels_first_if_few"  # Only stored weights ask for i
 
 @dataclasses.dataclass(frozen=True)
 class EnvSpec:
-    """One environment's spaces, and how its frames are stacked for the network."""
+    """One environment's spaces, and how its frames are stacked for the network.
+
+    Attributes:
+        observation_space: The Gymnasium space of one frame.
+        action_space: The Gymnasium space of one action.
+        stack_size: The `stack_size` of `make_env`.
+        fill_behavior: The `fill_behavior` of `make_env`.
+        image_layout: The `image_layout` of `make_env`.
+        protocol: On Atari, a dict that says how the frames are made. It is otherwise
+            None.
+        labels: If the spaces came from a dataset, its columns' names and its actions'
+            words.
+    """
 
     observation_space: spaces.Space
     action_space: spaces.Space
     stack_size: int = 1
     fill_behavior: str = "zeros"
-    protocol: dict[str, Any] | None = None  # On Atari, how the frames are made.
+    protocol: dict[str, Any] | None = None
     image_layout: str = "auto"
     labels: Labels = Labels()
     # These two are not saved. The first says whether the learner's rewards are clipped to
@@ -259,16 +271,28 @@ def _mean_the_same(one: EnvSpec, other: EnvSpec) -> bool:
 
 @dataclasses.dataclass(frozen=True)
 class Task:
-    """What the runner tells an agent about the run."""
+    """What an agent is told about its run. It is the first argument of every agent.
+
+    Args:
+        spec: The `EnvSpec`, as in `envs.spec`.
+        num_envs: How many environments the agent acts in at once.
+        total_steps: The length of the run, in agent steps. Schedules span it, and the
+            replay is made no larger than that many steps can fill.
+        seed: The seed that fixes the first weights and all of the agent's draws.
+        debug: Whether the agent runs eagerly, with no graphs. That turns `overlap` off.
+        overlap: The same as `Runner.overlap`.
+        frames_on_device: The same as `Runner.frames_on_device`.
+        repeatable: The same as `Runner.repeatable`.
+    """
 
     spec: EnvSpec
     num_envs: int = 1
     total_steps: int = 1_000_000
     seed: int = 0
-    debug: bool = False  # Run eagerly.
-    overlap: bool = False  # Act while the device learns; `debug` turns it off.
-    frames_on_device: bool | None = None  # By default on a GPU, if they fit.
-    repeatable: bool = True  # On a GPU too, one seed is one run.
+    debug: bool = False
+    overlap: bool = False
+    frames_on_device: bool | None = None
+    repeatable: bool = True
 
     def __post_init__(self) -> None:
         for name, value in vars(self).items():

@@ -15,22 +15,35 @@ class Step(NamedTuple):
     Observations are single frames, never stacks. `terminated` and `truncated` are never
     both set, and the next valid step after either is `first`.
 
-    A batched simulator may spend a step on resetting a copy. That row is not `valid`: it
-    belongs to no episode, its reward is 0, and none of its other flags is set.
+    Attributes:
+        observation: What the action was chosen from.
+        first: Whether `observation` begins an episode.
+        action: The action that was played.
+        reward: The reward as the learner should see it, after any clipping.
+        next_observation: What the action led to. Where the episode ended, this is its
+            true last observation.
+        terminated: Whether the episode ended for good, so that the agent must not
+            bootstrap.
+        truncated: Whether the episode was cut short, as by a time limit, so that the
+            agent should bootstrap.
+        valid: False in a row where a batched simulator only reset a copy. That row
+            belongs to no episode, its reward is 0, and none of its other flags is set.
+            None stands for all True, so you may leave this out of a `Step` that you
+            build.
     """
 
-    observation: Nest  # What the action was chosen from.
-    first: np.ndarray  # Whether `observation` begins an episode.
+    observation: Nest
+    first: np.ndarray
     action: Nest
-    reward: np.ndarray  # As the learner should see it: clipped, if that is asked for.
-    next_observation: Nest  # Where the episode ended, its true last observation.
-    terminated: np.ndarray  # Nothing follows: do not bootstrap.
-    truncated: np.ndarray  # Cut short, by a time limit say: bootstrap.
-    valid: Any = None  # False in a row that only resets. None stands for all True.
+    reward: np.ndarray
+    next_observation: Nest
+    terminated: np.ndarray
+    truncated: np.ndarray
+    valid: Any = None
 
     @property
     def num_valid(self) -> int:
-        """How many agent steps this is."""
+        """How many rows are valid, which is how many agent steps this counts as."""
         if self.valid is None:
             return len(self.first)
         return int(np.count_nonzero(self.valid))

@@ -1,6 +1,6 @@
 """Upgrades what earlier releases stored, by its format's version, as it is read.
 
-No other module knows an older format. docs/how-to/checkpoints.md describes today's.
+No other module knows an older format. docs/reference/run-folder.md describes today's.
 """
 
 import datetime

@@ -38,9 +38,12 @@ def check(
     steps: int | None = None,
     seed: int | None = None,
 ) -> Findings:
-    """Tries the run that `train` would start, and writes nothing. See docs/how-to/check.md.
+    """Tries the run that `train` would start, writes nothing, and returns the `Findings`.
 
-    A fault raises `UserError`. Warnings are logged as they are found, and returned too.
+    A fault raises `UserError`. Warnings are logged as they are found, and are returned
+    too. See docs/how-to/speed.md#check-a-run.
+
+    `help(tfagents_lite)` describes the arguments that the functions share.
     """
     show_messages()
     shorthands = {

@@ -15,7 +15,20 @@ from tfagents_lite.specs import labels
 
 @dataclasses.dataclass(frozen=True)
 class Findings:
-    """A run that can start. `str` gives what the command prints."""
+    """What `check` found about a run that can start. Print it to see the command's output.
+
+    Attributes:
+        warnings: A list of the warnings' messages.
+        observation_space: The Gymnasium space of the observations.
+        action_space: The Gymnasium space of the actions.
+        networks: A dict by name, with each network's `input_shape` and its count of
+            trainable `parameters`.
+        device: The name of the device that the run would use.
+        memory_bytes: About how much memory the run needs.
+        disk_bytes: The most disk space that the run needs.
+        agreement: How far the device is from plain float32 on the CPU. It has the
+            `differences` and the `tolerances`, each with `outputs` and `gradients`.
+    """
 
     agent: str
     observation_space: gym.Space
@@ -37,16 +50,18 @@ class Findings:
 
     @property
     def exact_resume(self) -> bool:
+        """Whether a resumed run would be the same as an unbroken one."""
         is_repeatable = not (self.time.unsaved_noise or self.unrepeatable)
         return self.resume is Repeatability.EXACT and is_repeatable
 
     @property
     def seconds(self) -> float:
+        """The estimated time for the whole run."""
         return self.time.seconds
 
     @property
     def limited_by(self) -> str:
-        """'host' or 'device': whichever is busy for more of the time."""
+        """`'host'` or `'device'`, whichever is busy for more of the time."""
         return "device" if self.time.device_share > self.time.host_share else "host"
 
     def __str__(self) -> str:

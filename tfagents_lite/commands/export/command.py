@@ -33,7 +33,17 @@ def export(
     checkpoint: str | int = "last",
     gin_bindings: parsing.Bindings = (),
 ) -> None:
-    """Writes the policy into the new folder `out`. See docs/how-to/export.md."""
+    """Writes a run's policy as a model that runs without this library.
+
+    See docs/how-to/export.md.
+
+    `help(tfagents_lite)` describes the arguments that the functions share.
+
+    Args:
+        out: The folder to write into, which must be new or empty.
+        format: `'savedmodel'`, `'litert'` or `'onnx'`. The last two need the extras of
+            those names.
+    """
     errors.check_choice("format", format, tuple(formats.BY_NAME))
     writer = formats.BY_NAME[format]()
     # A GPU multiplies with fewer digits than the runtimes that the policy is compared with.
