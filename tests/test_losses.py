@@ -51,18 +51,23 @@ def test_categorical_loss(jit):
     )
 
 
-def test_quantile_loss_and_its_slope():
-    quantiles = t([[0, 1]])
-    with tf.GradientTape() as tape:
-        tape.watch(quantiles)
-        loss = losses.quantile_loss(
-            quantiles, t([[0.25, 0.75]]), t([[0.5, 3]]), kappa=1.0
-        )
+@pytest.mark.parametrize("xla", [False, True])
+def test_quantile_loss_and_its_slope(xla):
+    @tf.function(jit_compile=xla)
+    def loss_and_gradient(quantiles):
+        with tf.GradientTape() as tape:
+            tape.watch(quantiles)
+            loss = losses.quantile_loss(
+                quantiles, t([[0.25, 0.75]]), t([[0.5, 3]]), 1.0
+            )
+        return loss, tape.gradient(loss, quantiles)
+
+    loss, gradient = loss_and_gradient(t([[0, 1]]))
     # Quantile 0.25: errors 0.5 and 3, Huber 0.125 and 2.5, both weighted 0.25.
     # Quantile 0.75: errors -0.5 and 2, Huber 0.125 (weight 0.25) and 1.5 (weight 0.75).
     np.testing.assert_allclose(loss, [0.25 * 2.625 / 2 + (0.03125 + 1.125) / 2])
     slopes = [[-0.25 * (0.5 + 1) / 2, -(0.25 * -0.5 + 0.75 * 1) / 2]]
-    np.testing.assert_allclose(tape.gradient(loss, quantiles), slopes)
+    np.testing.assert_allclose(gradient, slopes)
 
 
 def test_quantile_loss_is_divided_by_kappa():

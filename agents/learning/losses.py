@@ -8,6 +8,8 @@ import math
 import numpy as np
 import tensorflow as tf
 
+from tfagents_lite.device import hardware
+
 _LOG_MOST_WEIGHT = math.log(100)
 _RESCALE_SLOPE = 1e-3
 _SHARE_OF_LARGEST_ERROR = 0.9  # In a sequence's priority.
@@ -108,15 +110,18 @@ def quantile_loss(
     """
     _check_shapes((quantiles, "BN"), (fractions, ".N"), (targets, "BM"))
     fixed = tf.stop_gradient(quantiles)
-    error = tf.stop_gradient(targets)[:, None, :] - fixed[:, :, None]
-    clipped = tf.clip_by_value(error, -kappa, kappa)
-    weighted = clipped * tf.where(
-        error < 0, 1 - fractions[..., None], fractions[..., None]
-    )
-    loss = tf.reduce_mean(weighted * (error - 0.5 * clipped), axis=2)
+
+    def loss_and_slope(target: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        error = target - fixed
+        clipped = tf.clip_by_value(error, -kappa, kappa)
+        weighted = clipped * tf.where(error < 0, 1 - fractions, fractions)
+        return weighted * (error - 0.5 * clipped), -weighted
+
+    columns = tf.transpose(tf.stop_gradient(targets))[:, :, None]
+    loss, slope = hardware.mean_over_rows(loss_and_slope, columns)
     # This term is zero, and its gradient is that of the loss. So the backward pass works on
     # [B, N] numbers, and not on all [B, N, M] pairs.
-    loss -= tf.reduce_mean(weighted, axis=2) * (quantiles - fixed)
+    loss += slope * (quantiles - fixed)
     return tf.reduce_sum(loss, axis=1) / kappa
 
 

@@ -1,7 +1,7 @@
 """Which device TensorFlow computes on, and what a graph must do differently there."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 
 import tensorflow as tf
 from tensorflow.compiler.tf2xla.python import xla
@@ -63,6 +63,21 @@ def as_if_given(tensors: list[tf.Tensor]) -> list[tf.Tensor]:
     if not is_under_xla():
         return tensors
     return list(xla.optimization_barrier(*tensors))
+
+
+def mean_over_rows(
+    function: Callable[[tf.Tensor], Sequence[tf.Tensor]], rows: tf.Tensor
+) -> list[tf.Tensor]:
+    """Returns the mean of each result of `function(row)`, which must broadcast over `rows`.
+
+    On a CPU, XLA writes every row's results to memory before it adds them. A loop keeps
+    them in the cache, and takes a third of the time.
+    """
+    if not is_under_xla() or has_gpu():
+        return [tf.reduce_mean(result, axis=0) for result in function(rows)]
+    zeros = [tf.zeros_like(result) for result in function(rows[0])]
+    sums = tf.foldl(lambda sums, row: [*map(tf.add, sums, function(row))], rows, zeros)
+    return [total / rows.shape[0] for total in sums]
 
 
 def gather_rows(nest: specs.Nest, rows: tf.Tensor) -> specs.Nest:
