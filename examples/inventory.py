@@ -1,4 +1,4 @@
-"""A shop that orders stock each morning: the task of docs/start/tutorial.md."""
+"""A shop that orders stock each morning: the task of docs/start/getting-started.md."""
 
 import gymnasium as gym
 import numpy as np

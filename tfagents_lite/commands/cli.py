@@ -97,8 +97,9 @@ _FLAGS: dict[str, tuple[Callable[..., Any], str]] = {
     ),
     "presets": (
         flags.DEFINE_list,
-        "Presets or gin files to compare, as in dqn_atari,rainbow_atari+fast. Each is one "
-        "value of an axis of the grid, and --gin_files are read after it.",
+        "Presets or gin files to compare, as in dqn_atari,rainbow_atari+fast. A plus sign "
+        "joins several files into one configuration. Each configuration is one value of an "
+        "axis of the grid, and --gin_files are read after it.",
     ),
     "figures": (
         flags.DEFINE_string,
