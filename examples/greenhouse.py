@@ -1,4 +1,4 @@
-"""A greenhouse and its logs: the task of docs/agents/offline.md.
+"""A greenhouse and its logs: the task of docs/start/from-logs.md.
 
 `python greenhouse.py logs.csv` writes the logs, and `python greenhouse.py policy.onnx` scores a
 policy. A real plant has only the logs. The simulator is here so that we can see what is true.

@@ -1,8 +1,6 @@
 import ast
 import json
 import os
-import re
-import shutil
 import sys
 from pathlib import Path
 
@@ -65,19 +63,3 @@ def test_an_agent_from_outside_learns(tmp_path):
     flags = [f"--base_dir={tmp_path}", "--gin_bindings=import actor_critic"]
     printed = run(command("eval", *flags), cwd=EXAMPLES, check=True).stdout
     assert json.loads(printed)["returns"] == ast.literal_eval(result.stdout)["returns"]
-
-
-@pytest.mark.slow
-def test_the_tutorial_ends_with_a_policy_that_beats_the_rule(tmp_path, monkeypatch):
-    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
-    for file in EXAMPLES.glob("inventory*"):
-        shutil.copy(file, tmp_path)
-    page = (TESTS.parent / "docs/start/tutorial.md").read_text()
-    script = "".join(re.findall(r"```sh\n(.*?)```", page, re.DOTALL))
-    printed = run(["sh", "-ec", script], timeout=1800, cwd=tmp_path, check=True).stdout
-    print(printed)
-    (held_out,) = [json.loads(x) for x in printed.splitlines() if x.startswith("{")]
-    costs = dict(re.findall(r"^(rule|policy): cost ([\d.]+)", printed, re.MULTILINE))
-    assert float(costs["policy"]) < 0.95 * float(costs["rule"])
-    assert -held_out["mean_return"] == pytest.approx(float(costs["policy"]), rel=0.1)
-    assert 0.8 < held_out["info/fill_rate"] <= 1

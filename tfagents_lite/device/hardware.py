@@ -71,7 +71,7 @@ def mean_over_rows(
     """Returns the mean of each result of `function(row)`, which must broadcast over `rows`.
 
     On a CPU, XLA writes every row's results to memory before it adds them. A loop keeps
-    them in the cache, and takes a third of the time.
+    them in the cache.
     """
     if not is_under_xla() or has_gpu():
         return [tf.reduce_mean(result, axis=0) for result in function(rows)]

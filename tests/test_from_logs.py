@@ -1,35 +1,26 @@
 """Runs docs/start/from-logs.md."""
 
 import json
-import os
 import re
 import shutil
-import sys
-from pathlib import Path
 
+import pages
 import pytest
-from support import TESTS, rows, run
+from support import TESTS, rows
 
 import tfagents_lite
 
-PAGE = (TESTS.parent / "docs/start/from-logs.md").read_text()
-*OFFLINE, ONLINE = re.findall(r"```sh\n(.*?)```", PAGE, re.DOTALL)
-
-
-def shell(script, folder):
-    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    return run(
-        ["env", f"PATH={path}", "sh", "-ec", script], cwd=folder, check=True
-    ).stdout
+*OFFLINE, ONLINE = pages.scripts("docs/start/from-logs.md")
 
 
 @pytest.fixture(scope="module")
 def followed(tmp_path_factory):
     """Returns the folder after the offline steps, the estimate, and the two true scores."""
-    folder = tmp_path_factory.mktemp("tutorial")
+    folder = tmp_path_factory.mktemp("clone") / "examples"
+    folder.mkdir()
     for file in (TESTS.parent / "examples").glob("greenhouse.*"):
         shutil.copy(file, folder)
-    printed = shell("".join(OFFLINE), folder)
+    printed = pages.shell("".join(OFFLINE), folder.parent)
     (estimate,) = [json.loads(x) for x in printed.splitlines() if x.startswith("{")]
     scores = re.findall(r"^(?:controller|policy): (\S+)", printed, re.MULTILINE)
     return folder, estimate, *map(float, scores)
@@ -54,7 +45,7 @@ def test_the_exported_policy_beats_the_controller_as_the_estimate_said(followed)
 @pytest.mark.slow
 def test_going_on_online_never_falls_below_the_controller(followed):
     folder, _, controller, _ = followed
-    shell(ONLINE, folder)
+    pages.shell(ONLINE, folder)
     assert min(scores_of(folder / "runs/online")) > controller
 
 
