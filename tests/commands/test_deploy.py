@@ -201,8 +201,7 @@ def test_play_films_the_game_that_eval_scores(
     result = tfagents_lite.play(runs(preset), video=tmp_path / name)
     assert result.items() <= tfagents_lite.evaluate(runs(preset), episodes=1).items()
     frames = list(iio.imiter(tmp_path / name))
-    # A GIF merges frames that are alike.
-    assert result["mean_length"] / 2 < len(frames) <= result["mean_length"] + 1
+    assert len(frames) == result["mean_length"] + 1
     assert (frames[0] != frames[-1]).any()
 
 

@@ -1,10 +1,9 @@
 """The `play` command."""
 
 import contextlib
-import io
 import os
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -12,13 +11,13 @@ import gymnasium as gym
 import numpy as np
 
 from tfagents_lite import errors
+from tfagents_lite.commands import videos
 from tfagents_lite.commands.trained import open_run
 from tfagents_lite.config import parsing
 from tfagents_lite.envs import atari
 from tfagents_lite.envs.backends.backend import SerialBackend
 from tfagents_lite.envs.backends.vector import VectorBackend
 from tfagents_lite.experiment import evaluation
-from tfagents_lite.storage import disk
 
 
 def play(
@@ -42,7 +41,7 @@ def play(
     """
     if video is not None:
         ending = Path(video).suffix.lower()
-        errors.check_choice("The video's ending", ending, tuple(_WRITERS))
+        errors.check_choice("The video's ending", ending, tuple(videos.WRITERS))
     displays = ("DISPLAY", "WAYLAND_DISPLAY")
     if sys.platform == "linux" and not any(map(os.environ.get, displays)):
         if video is None and "SDL_VIDEODRIVER" not in os.environ:
@@ -68,7 +67,9 @@ def play(
         try:
             with contextlib.ExitStack() as stack:
                 if video is not None:
-                    write = stack.enter_context(_WRITERS[ending](Path(video), fps))
+                    write = stack.enter_context(
+                        videos.WRITERS[ending](Path(video), fps)
+                    )
                     if isinstance(backend, SerialBackend):
                         backend.envs[0] = _Filmed(backend.envs[0], write)
                     else:
@@ -109,41 +110,3 @@ class _FilmedBatch(gym.vector.VectorWrapper):
         frames: Any = self.render()
         self._write(np.asarray(frames[0]))
         return self.env.step(actions)
-
-
-@contextlib.contextmanager
-def _gif_writer(path: Path, fps: float) -> Iterator[Callable[[Any], None]]:
-    imageio = errors.import_extra("imageio.v2", "play")
-    content = io.BytesIO()
-    duration = max(1000 / fps, 20)  # Browsers slow down frames shorter than 20 ms.
-    with disk.new_file(path) as partial:
-        with imageio.get_writer(content, ".gif", duration=duration, loop=0) as writer:
-            yield writer.append_data
-        with disk.writing(path):
-            partial.write_bytes(content.getvalue())
-
-
-@contextlib.contextmanager
-def _mp4_writer(path: Path, fps: float) -> Iterator[Callable[[Any], None]]:
-    """imageio does not look at how ffmpeg ended, so the file's frames are counted."""
-    imageio = errors.import_extra("imageio.v2", "play")
-    ffmpeg = errors.import_extra("imageio_ffmpeg", "play")
-    count = 0
-
-    def write(frame: Any) -> None:
-        nonlocal count
-        count += 1
-        with disk.writing(path):
-            writer.append_data(frame)
-
-    with disk.new_file(path) as partial:
-        with imageio.get_writer(partial, fps=fps, macro_block_size=2) as writer:
-            yield write
-        with contextlib.suppress(RuntimeError):  # It cannot be read at all.
-            if ffmpeg.count_frames_and_secs(partial)[0] == count:
-                return
-        with disk.writing(path):
-            raise OSError("ffmpeg stopped before the video's end")
-
-
-_WRITERS = {".gif": _gif_writer, ".mp4": _mp4_writer}
