@@ -177,6 +177,37 @@ def test_a_converted_policy_plays_as_load_does(case, tmp_path):
         assert {p.name for p in (tmp_path / name).iterdir()} == {file, "protocol.json"}
 
 
+def test_an_onnx_model_holds_only_the_matrices_that_it_reads(tmp_path):
+    env = functools.partial(toys.Anything, observation_space=VECTOR)
+    bindings = {"DQNAgent.noisy": True, "DQNAgent.dueling": False}
+    folder = make_run(tmp_path, "dqn", env, bindings)
+    tfagents_lite.export(folder, out=tmp_path / "model", format="onnx")
+    graph = onnx.load(tmp_path / "model/policy.onnx").graph
+    assert [tensor.name for tensor in graph.input] == ["observation"]
+    rows = [x.dims[0] for x in graph.initializer if x.name.startswith("matrix_")]
+    assert sorted(rows) == [3, 8, 128]  # The noise's scales would repeat 8 and 128.
+
+
+class Branching(keras.Layer):
+    """Reads its one matrix only inside a branch."""
+
+    def build(self, shape):
+        self.kernel = self.add_weight((shape[-1], shape[-1]))
+
+    def call(self, x):
+        is_large = tf.reduce_max(x) > -100
+        return tf.cond(is_large, lambda: tf.matmul(x, self.kernel), lambda: x)
+
+
+gin.external_configurable(Branching)
+
+
+def test_an_onnx_model_keeps_a_matrix_that_only_a_branch_reads(tmp_path):
+    env = functools.partial(toys.Anything, observation_space=VECTOR)
+    folder = make_run(tmp_path, "dqn", env, {"DQNAgent.network": "@Branching"})
+    export_and_play(folder, env, ["onnx"])
+
+
 def test_the_protocol_names_every_tensor_of_a_saved_model(tmp_path):
     export_and_play(make_run(tmp_path, *QUICK["r2d2"]), MASKED, ["savedmodel"])
     protocol, _ = opened(tmp_path / "savedmodel")

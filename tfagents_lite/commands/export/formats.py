@@ -118,10 +118,12 @@ class ONNX(_Files):
         self._runtime = import_onnxruntime()
 
     def _convert(self, graph: PolicyGraph, folder: Path) -> bytes:
+        # The converter copies each constant dozens of times, so the large ones go round it.
+        serve, matrices = graph.with_matrices_as_inputs()
         with _refusal("ONNX"):
             model, _ = self._converter.from_function(
-                graph.serve,
-                graph.serve.input_signature,
+                serve,
+                serve.input_signature,
                 opset=ONNX_OPSET,
                 custom_op_handlers={
                     "SelectV2": (_as_where, []),
@@ -129,6 +131,7 @@ class ONNX(_Files):
                     "Expm1": (_as_difference, []),
                 },
             )
+        _make_constant(model.graph, matrices)
         _blank_negative_one_hots(model.graph)
         for tensor in (*model.graph.input, *model.graph.output):
             for axis in tensor.type.tensor_type.shape.dim[:1]:
@@ -172,6 +175,25 @@ def _as_difference(graph: Any, node: Any, name: str, arguments: list[Any]) -> No
     one = graph.make_const(f"{name}/one", np.ones((), np.float32)).output[0]
     node.type = "Sub"
     graph.replace_inputs(node, [one, value] if is_erfc else [value, one])
+
+
+def _make_constant(graph: Any, variables: dict[str, Any]) -> None:
+    """Replaces the inputs that `variables` names by their values, or drops those not read."""
+    from_array = errors.import_extra("onnx.numpy_helper", "onnx").from_array
+    read = set(_names_read(graph))
+    for place, tensor in reversed(list(enumerate(graph.input))):
+        if (name := tensor.name) in variables:
+            del graph.input[place]
+            if name in read:
+                graph.initializer.append(from_array(variables[name].numpy(), name))
+
+
+def _names_read(graph: Any) -> Iterator[str]:
+    """Yields each node's inputs, also inside branches and loops."""
+    for node in graph.node:
+        yield from node.input
+        for attribute in node.attribute:
+            yield from _names_read(attribute.g)
 
 
 def _blank_negative_one_hots(graph: Any) -> None:

@@ -99,6 +99,22 @@ class PolicyGraph:
         )
         return module
 
+    def with_matrices_as_inputs(self) -> tuple[Any, dict[str, keras.Variable]]:
+        """Returns a `serve` that also takes the agent's weight matrices, and those by name."""
+        variables = {id(x): x for x in weights.variables(self._layers) if x.ndim == 2}
+        matrices = {f"matrix_{i}": x for i, x in enumerate(variables.values())}
+        count = len(self.inputs)
+
+        def serve(*tensors: tf.Tensor) -> dict[str, tf.Tensor]:
+            with keras.StatelessScope(list(zip(matrices.values(), tensors[count:]))):
+                return self._serve(*tensors[:count])
+
+        signature = [
+            *self.serve.input_signature,
+            *(tf.TensorSpec(x.shape, x.dtype, name) for name, x in matrices.items()),
+        ]
+        return tf.function(serve, signature, autograph=False), matrices
+
     def initial_state(self, batch_size: tf.Tensor) -> State:
         state = specs.map_nest(
             lambda row: tf.zeros([batch_size, *row.shape], row.dtype), self._state
