@@ -56,6 +56,15 @@ def test_replay_and_environments_do_not_import_tensorflow():
     assert result.stdout == "False\n"
 
 
+def test_a_command_leaves_the_garbage_collector_running():
+    program = (
+        "import gc; from tfagents_lite import startup; "
+        "startup.import_tensorflow_for_command(); "
+        "print(gc.isenabled(), gc.get_freeze_count() > len(gc.get_objects()))"
+    )
+    assert run([sys.executable, "-c", program]).stdout == "True True\n"
+
+
 def test_an_install_has_every_package_and_data_file(monkeypatch):
     arguments = {}
     monkeypatch.chdir(TESTS.parent)

@@ -3,6 +3,7 @@
 import contextlib
 import ctypes
 import functools
+import gc
 import os
 import platform
 import sys
@@ -40,6 +41,24 @@ def import_tensorflow() -> None:
     if "tensorflow" not in sys.modules:
         _import_with_our_settings()
     _set_up_xla()
+
+
+def import_tensorflow_for_command() -> None:
+    """Does what `import_tensorflow` does, and hides the import's objects from the collector.
+
+    They last as long as the process. Searching them for garbage, during the import and at
+    exit, takes a quarter of a short command. Every other object that exists by then is
+    hidden too, so this is only for a process of our own.
+    """
+    if "tensorflow" in sys.modules:
+        import_tensorflow()
+        return
+    gc.disable()
+    try:
+        import_tensorflow()
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def _import_with_our_settings() -> None:

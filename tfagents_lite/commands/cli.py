@@ -296,7 +296,7 @@ def _dispatch(arguments: list[str]) -> None:
             if files.is_saved(folder / "config.gin"):
                 stack.enter_context(import_guard.excluding(folder))
         if name != "report":
-            startup.import_tensorflow()
+            startup.import_tensorflow_for_command()
         function = (
             "evaluate" if name == "eval" else name
         )  # Its module has that name too.

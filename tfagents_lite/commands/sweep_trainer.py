@@ -19,7 +19,7 @@ def limit_gpu_memory() -> None:
     """Holds TensorFlow to the memory that the sweep gave this run. Call it before any op."""
     if gpus.MEGABYTES_VARIABLE not in os.environ:
         return
-    startup.import_tensorflow()
+    startup.import_tensorflow_for_command()
     import tensorflow as tf
 
     megabytes = int(os.environ[gpus.MEGABYTES_VARIABLE])
