@@ -7,6 +7,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from unittest import mock
 
 import numpy as np
 import psutil
@@ -19,6 +20,7 @@ import tfagents_lite
 from tfagents_lite import errors
 from tfagents_lite.commands import cli
 from tfagents_lite.commands.tune import tune
+from tfagents_lite.datasets import arrays
 from tfagents_lite.envs.backends import ray_connection
 from tfagents_lite.experiment import checkpoints
 from tfagents_lite.reports import configs
@@ -144,10 +146,11 @@ def test_a_clone_is_tuned_by_its_validation_loss(tmp_path):
         "trials": 2,
         "fresh_seeds": 1,
     }
-    with without_ray():
+    with without_ray(), mock.patch.object(arrays, "read", wraps=arrays.read) as read:
         printed = tune(
             tmp_path / "tune", search, ["bc"], bindings, leaders=1, **options
         )
+    assert read.call_count == 1
     assert printed.startswith("validation_loss on 1 fresh seed(s); lower is better")
     best = configs.read_settings(tmp_path / "tune/best.gin")
     assert best["BCAgent.learning_rate"] == 0.01

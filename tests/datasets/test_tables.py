@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 from logged import EPISODES, NO_SPACES, expected_steps, steps_of
 
 from tfagents_lite import datasets, errors, specs
-from tfagents_lite.datasets import Columns
+from tfagents_lite.datasets import Columns, last_read
 from tfagents_lite.datasets.tables import files, reading
 
 NAMES = {"observation": ["x"], "action": ["a"], "reward": "r"}
@@ -275,6 +275,25 @@ def test_a_file_is_read_once_unless_it_changes(tmp_path, monkeypatch):
     datasets.with_spaces_of(path, NO_SPACES)
     path.write_bytes(gzip.compress(CLEAN.replace("-1.5", "-17.5").encode()))
     assert datasets.read(path, spec).reward[0] == -17.5
+
+
+def test_a_kept_file_is_read_again_only_if_it_or_its_columns_change(
+    tmp_path, monkeypatch
+):
+    reads = []
+    real = reading.read
+    monkeypatch.setattr(reading, "read", lambda *x: reads.append(x) or real(*x))
+    path = tmp_path / "logs.csv"
+    path.write_text(CLEAN)
+
+    def first_reward(**roles):
+        return datasets.read(Columns(**ALL | roles).read(path), NO_SPACES).reward[0]
+
+    with last_read.keeping_files():
+        assert (first_reward(), first_reward(), len(reads)) == (-1.5, -1.5, 1)
+        path.write_text(CLEAN.replace("-1.5", "-17.5"))
+        assert (first_reward(), first_reward(reward="x"), len(reads)) == (-17.5, 0.5, 3)
+    assert (first_reward(reward="x"), len(reads)) == (0.5, 4)
 
 
 def test_a_trained_spec_gives_the_order_of_columns_and_words(read):

@@ -12,6 +12,7 @@ from tfagents_lite import errors
 from tfagents_lite.commands import resources, sweep, tune_task
 from tfagents_lite.commands.log import show_messages
 from tfagents_lite.config import operative, parsing
+from tfagents_lite.datasets import last_read
 from tfagents_lite.envs.backends import ray_connection
 from tfagents_lite.experiment.runner import Runner
 from tfagents_lite.reports import configs, measures
@@ -30,6 +31,7 @@ from tfagents_lite.sweeps import (
 _FEWEST_PERIODS = 5
 
 
+@last_read.keeping_files()
 def tune(
     base_dir: str,
     search: Sequence[str],

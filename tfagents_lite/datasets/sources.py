@@ -80,14 +80,20 @@ def with_spaces_of(
 
 
 def _read(opened: Any, spec: specs.EnvSpec, cloning: bool) -> Dataset:
+    identity = _identity(opened, cloning)
     if isinstance(opened, Table):
-        return _read_table(opened, spec)
+        return last_read.kept_or_read(identity, spec, lambda: _read_table(opened, spec))
     if isinstance(opened, str):
         return minari_io.read(opened, spec, cloning)
     if isinstance(opened, Path) and opened.is_dir():
         return replays.read(opened, spec)
-    fields = NpzFields(opened) if isinstance(opened, Path) else opened
-    return arrays.read(fields, spec, cloning, _declared_actions(spec))
+    declared = _declared_actions(spec)
+
+    def read_arrays() -> Dataset:
+        fields = NpzFields(opened) if isinstance(opened, Path) else opened
+        return arrays.read(fields, spec, cloning, declared)
+
+    return last_read.kept_or_read(identity, (spec, repr(declared)), read_arrays)
 
 
 def _read_table(table: Table, spec: specs.EnvSpec) -> Dataset:
