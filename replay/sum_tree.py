@@ -122,6 +122,8 @@ class SumTree:
         nodes = np.concatenate(self._pending) % len(self._leaves)
         self._pending = []
         for level, parents in zip(self._levels, self._parents):
-            nodes = nodes // _FAN_OUT
+            # After a long fill, gathering each leaf's siblings would take far more memory.
+            is_most = len(nodes) > len(level)
+            nodes = np.arange(len(level)) if is_most else nodes // _FAN_OUT
             parents[nodes] = np.add.reduce(level.take(nodes, axis=0), axis=1)
         np.add.accumulate(self._roots, out=self._root_edges[1:])
