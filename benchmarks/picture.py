@@ -22,11 +22,13 @@ def main(reference="dopamine"):
     found = runs.find([str(ROOT / "benchmarks/runs")])
     kept = [run for run in found if not finals.preset_of(run)]
     report = tables.build(kept, dopamine.Reference(reference))
-    count, colours = len(report.published), charts.colours(report)
+    count, styles = len(report.published), charts.styles(report)
     chart = figure.Figure(figsize=(2 + 3 * count, 3.6), layout="constrained")
     panels = chart.subplots(1, count, squeeze=False)[0]
     for axes, (preset, env) in zip(panels, report.published):
-        charts.plot(axes, report, env, colours)
+        charts.plot_learning(axes, report, env, styles)
+        axes.spines[["top", "right"]].set_visible(False)
+        axes.grid(alpha=0.2)
         axes.set_title(f"{preset}, {games.game_of(env)}")
     handles = [
         lines.Line2D([], [], color="black", label=k, **v) for k, v in KEY.items()

@@ -95,7 +95,9 @@ def test_seeds_are_pooled_and_other_settings_are_not(tmp_path):
         ["rainbow_atari", "2", "-20.7"],
     ]
     # Normalised, Boxing's runs score 1 and 3, and Pong's 0 and 1.
-    median, iqm = pick(made(tmp_path, "aggregates"), "human_normalized", "low", "high")
+    rows = made(tmp_path, "aggregates")
+    assert pick(rows[:2], "statistic") == [["median of training"], ["IQM of training"]]
+    median, iqm = pick(rows[:2], "human_normalized", "low", "high")
     assert list(map(float, median)) == pytest.approx([1.25, 0.5, 2])
     assert float(iqm[0]) == pytest.approx(1)
 

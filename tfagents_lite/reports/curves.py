@@ -16,8 +16,7 @@ _POINTS = 40
 
 def window_width(steps: int) -> int:
     """Returns a round number of steps, which gives a curve of `steps` up to `_POINTS`."""
-    power = 10 ** math.floor(math.log10(max(steps / _POINTS, 1)))
-    return next(n * power for n in (1, 2, 5, 10) if n * power >= steps / _POINTS)
+    return int(scores.round_number(max(steps / _POINTS, 1)))
 
 
 def against_steps(

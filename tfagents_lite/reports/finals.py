@@ -31,7 +31,7 @@ def published() -> dict[str, list[dict[str, str]]]:
 def preset_of(run: Run) -> str | None:
     """Returns the preset with published final scores that a run has the settings of."""
     for preset in published():
-        evaluation = _kind(preset) == "evaluation"
+        evaluation = kind_of(preset) == "evaluation"
         if not matching.nearest_preset(run.settings, [preset], evaluation)[1]:
             return preset
     return None
@@ -50,7 +50,7 @@ def compare(label: str, seeds: Sequence[Run]) -> tuple[list[dict[str, Any]], lis
     if not sets:
         note = f"No published final score of {preset} on {env} ships with the library."
         return [], [note]
-    kind = _kind(preset)
+    kind = kind_of(preset)
     steps = matching.preset_settings(preset)["Runner.steps"]
     whole = [
         run
@@ -86,7 +86,7 @@ def _verdict(seeds: Sequence[Run], kind: str, theirs: dict[str, str]) -> dict[st
     }
 
 
-def _kind(preset: str) -> str:
+def kind_of(preset: str) -> str:
     return "evaluation" if preset.endswith("100k") else "training"
 
 

@@ -1,32 +1,46 @@
 """Ranks the configurations on each environment, and over all of them."""
 
 import collections
+import itertools
 import statistics
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
 
-from tfagents_lite.reports import measures, scores, tasks
-from tfagents_lite.reports.runs import Run, final_scores
+from tfagents_lite.reports import labels, measures, noise, scores, tasks
+from tfagents_lite.reports.runs import Groups, Run, final_scores
+
+ALL = "(all)"
 
 _Row = dict[str, Any]
 
 
-def rank(groups: Mapping[tuple[str, str], list[Run]]) -> tuple[list[_Row], list[str]]:
+class _Entry(NamedTuple):
+    """A configuration in a ranking.
+
+    Attributes:
+        key: Sorts the entries. All but its last item are the standing, and only entries
+            of one standing are ordered by their scores.
+        seeds: For each environment, a score for each different seed. Higher is better.
+    """
+
+    key: tuple
+    row: _Row
+    seeds: list[list[float]]
+
+
+def rank(groups: Groups) -> tuple[list[_Row], list[str]]:
     """Ranks the configurations that were scored on the same task, if there are two or more.
 
-    Args:
-        groups: The seeds of each configuration and environment.
-
     Returns:
-        The rows, best first, and a note for each environment that had several tasks.
+        The rows, best first, and notes on how they were ranked.
     """
-    by_env: dict[str, dict[str, list[Run]]] = collections.defaultdict(dict)
-    for (label, env), seeds in groups.items():
-        by_env[env][label] = seeds
     rankings = []
     notes = []
-    for env, own in sorted(by_env.items()):
-        measure = _measure([run for seeds in own.values() for run in seeds])
+    fallbacks: dict[str | None, list[str]] = collections.defaultdict(list)
+    for env, own in by_env(groups).items():
+        runs = [run for seeds in own.values() for run in seeds]
+        reason = why_no_evaluation(runs)
+        measure = measures.TRAINING if reason else evaluation_measure(runs)
         by_task: dict[tasks.Task, dict[str, list[Run]]] = collections.defaultdict(dict)
         for label, task in tasks.of({k: v[0] for k, v in own.items()}, measure).items():
             by_task[task][label] = own[label]
@@ -42,11 +56,43 @@ def rank(groups: Mapping[tuple[str, str], list[Run]]) -> tuple[list[_Row], list[
             name = f"{env} (task {number})" if len(rivals) > 1 else env
             if ranking := _on_one(name, alike, measure):
                 rankings.append((env, ranking))
-    rows = [row for _, ranking in rankings for row in ranking]
+                fallbacks[reason] += [name] * bool(reason)
+    for reason, names in fallbacks.items():
+        if names:
+            notes.append(
+                f"The ranking on {labels.some_of(names)} uses training returns, because "
+                f"{reason}."
+            )
+    rows = [row for _, ranking in rankings for row in _judged(ranking, _against_one)]
     return rows + _overall(rankings), notes
 
 
-def _on_one(env: str, groups: Mapping[str, list[Run]], measure: str) -> list[_Row]:
+def by_env(groups: Groups) -> dict[str, dict[str, list[Run]]]:
+    """Returns the seeds of each configuration, for each environment in order."""
+    found: dict[str, dict[str, list[Run]]] = collections.defaultdict(dict)
+    for (label, env), seeds in groups.items():
+        found[env][label] = seeds
+    return dict(sorted(found.items()))
+
+
+def why_no_evaluation(runs: Sequence[Run]) -> str | None:
+    """Returns why evaluations cannot rank these runs, if they cannot."""
+    if any(run.finished and not run.evaluation for run in runs):
+        return (
+            "a run finished with no evaluation at its end, as it does when "
+            "Runner.eval_episodes is 0"
+        )
+    return None if any(r.evaluation for r in runs) else "no run has been evaluated yet"
+
+
+def evaluation_measure(runs: Sequence[Run]) -> str:
+    """Returns what picks the runs' best weights, if they agree on that, or else the return."""
+    evaluated = [run for run in runs if run.evaluation]
+    chosen = {run.best_by or measures.default(run.evaluation) for run in evaluated}
+    return chosen.pop() if len(chosen) == 1 else measures.RETURN
+
+
+def _on_one(env: str, groups: Mapping[str, list[Run]], measure: str) -> list[_Entry]:
     entries = []
     for label, seeds in groups.items():
         ours = final_scores(seeds, measure)
@@ -58,33 +104,39 @@ def _on_one(env: str, groups: Mapping[str, list[Run]], measure: str) -> list[_Ro
             1 - len(ours) / len(seeds),  # The share of seeds with no score.
             -statistics.fmean(ours or [0]),
         )
-        entries.append((key, row))
-    return _numbered(entries) if any(row["runs"] for _, row in entries) else []
+        entries.append(_Entry(key, row, [_independent_scores(seeds, measure)]))
+    return _numbered(entries) if any(entry.row["runs"] for entry in entries) else []
 
 
-def _measure(runs: Sequence[Run]) -> str:
-    """Returns what picks the runs' best weights, if they agree on that, or else a return."""
-    evaluated = [run for run in runs if run.evaluation]
-    if not evaluated or any(run.finished and not run.evaluation for run in runs):
-        return measures.TRAINING
-    chosen = {run.best_by or measures.default(run.evaluation) for run in evaluated}
-    return chosen.pop() if len(chosen) == 1 else measures.RETURN
+def _independent_scores(seeds: Sequence[Run], measure: str) -> list[float]:
+    """Runs of one seed say nothing of the noise between seeds, so they count as one."""
+    by_seed: dict[Run | int, list[float]] = collections.defaultdict(list)
+    for run in seeds:
+        by_seed[run if run.seed is None else run.seed] += final_scores([run], measure)
+    return [statistics.fmean(values) for values in by_seed.values() if values]
 
 
-def _overall(rankings: list[tuple[str, list[_Row]]]) -> list[_Row]:
+def _overall(rankings: list[tuple[str, list[_Entry]]]) -> list[_Row]:
     """Ranks by mean rank the configurations that met each other on every environment."""
-    places: dict[str, dict[int, _Row]] = collections.defaultdict(dict)
+    places: dict[str, dict[int, _Entry]] = collections.defaultdict(dict)
     for index, (_, ranking) in enumerate(rankings):
-        for row in ranking:
-            places[row["configuration"]][index] = row
+        for entry in ranking:
+            places[entry.row["configuration"]][index] = entry
     rivals = collections.defaultdict(list)
     for label, own in places.items():
         if len(own) == len(dict(rankings)) > 1:
-            rows = own.values()
-            row = _row(label, "(all)", "mean rank", [float(r["rank"]) for r in rows])
+            rows = [entry.row for entry in own.values()]
+            row = _row(label, ALL, "mean rank", [float(r["rank"]) for r in rows])
             row |= {key: sum(r[key] for r in rows) for key in ("runs", "unfinished")}
-            rivals[tuple(own)].append(((row["score"],), row))
-    return [row for met in rivals.values() if len(met) > 1 for row in _numbered(met)]
+            # A place that is due to its standing says nothing of its scores.
+            seeds = [[] if any(e.key[1:-1]) else e.seeds[0] for e in own.values()]
+            rivals[tuple(own)].append(_Entry((row["score"],), row, seeds))
+    return [
+        row
+        for met in rivals.values()
+        if len(met) > 1
+        for row in _judged(_numbered(met), _against_all)
+    ]
 
 
 def _row(label: str, env: str, measure: str, values: list[float]) -> _Row:
@@ -97,11 +149,56 @@ def _row(label: str, env: str, measure: str, values: list[float]) -> _Row:
     }
 
 
-def _numbered(entries: Sequence[tuple[tuple, _Row]]) -> list[_Row]:
-    """Sorts rows by the keys beside them. Equal keys share a rank."""
-    ordered = sorted(entries, key=lambda entry: entry[0])
+def _numbered(entries: Sequence[_Entry]) -> list[_Entry]:
+    """Sorts the entries, and gives each row its rank. Equal keys share a rank."""
     ranks: dict[tuple, int] = {}
     return [
-        {"rank": ranks.setdefault(key, place), **row}
-        for place, (key, row) in enumerate(ordered, 1)
+        entry._replace(row={"rank": ranks.setdefault(entry.key, place), **entry.row})
+        for place, entry in enumerate(sorted(entries, key=lambda entry: entry.key), 1)
     ]
+
+
+def _against_one(upper: _Entry, lower: _Entry) -> _Row:
+    ours, theirs = upper.seeds[0], lower.seeds[0]
+    if upper.key[:-1] != lower.key[:-1] or not (ours and theirs):
+        return {}
+    return {
+        "lead": lower.key[-1] - upper.key[-1],
+        "noise": noise.margin(ours, theirs),
+        "verdict": noise.on_one(ours, theirs),
+    }
+
+
+def _against_all(upper: _Entry, lower: _Entry) -> _Row:
+    if bool(upper.row["unfinished"]) != bool(lower.row["unfinished"]):
+        return {}
+    return {
+        "lead": lower.row["score"] - upper.row["score"],
+        "verdict": noise.on_all(upper.seeds, lower.seeds),
+    }
+
+
+def _judged(
+    ranking: Sequence[_Entry], compare: Callable[[_Entry, _Entry], _Row]
+) -> list[_Row]:
+    """Adds each row's lead over the next, and all the ranks that it cannot be told from."""
+    blank: _Row = dict.fromkeys(("lead", "noise", "verdict"))
+    rows: list[_Row] = [entry.row | blank for entry in ranking]
+    alike: list[set[int]] = [set() for _ in rows]
+    for i, j in itertools.combinations(range(len(rows)), 2):
+        found = compare(ranking[i], ranking[j])
+        if j == i + 1:
+            rows[i] |= found
+        if found.get("verdict") == noise.WITHIN:
+            alike[i].add(rows[j]["rank"])
+            alike[j].add(rows[i]["rank"])
+    return [row | {"within_noise_of": _ranks(own)} for row, own in zip(rows, alike)]
+
+
+def _ranks(ranks: set[int]) -> str | None:
+    """Returns text such as 'ranks 1, 3-6', which no spreadsheet takes for a number or a date."""
+    spans = []
+    for _, run in itertools.groupby(enumerate(sorted(ranks)), lambda x: x[1] - x[0]):
+        first, *rest = (rank for _, rank in run)
+        spans.append(f"{first}-{rest[-1]}" if rest else str(first))
+    return f"rank{'s' * (len(ranks) > 1)} {', '.join(spans)}" if ranks else None

@@ -17,6 +17,8 @@ from tfagents_lite.storage import csv_logs
 
 METRICS = "metrics.csv"
 EVALUATIONS = "evaluations.csv"
+PRESET_FOLDER = "preset="
+"""How the name starts of the folder in which `sweep --presets` keeps a preset's runs."""
 _FINAL_GAMES = 100
 _GAME_COLUMNS = ("step", "return", "length", "env", "seconds")
 
@@ -41,6 +43,7 @@ class Run:
         best_by: The run's `Runner.best_by`.
         tune: The folder of the tune that the run is part of.
         trial: Its name, if it is one of that tune's trials and not a run on a fresh seed.
+        preset: The name of its preset, if `sweep --presets` made its folder.
     """
 
     name: str
@@ -58,6 +61,11 @@ class Run:
     best_by: str | None
     tune: Path | None
     trial: str | None
+    preset: str | None
+
+
+Groups = dict[tuple[str, str], list[Run]]
+"""The seeds of each configuration and environment."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -166,7 +174,20 @@ def _read(folder: Path, name: str, settings: Settings) -> Run:
         best_by=best_by if isinstance(best_by, str) else None,
         tune=tune,
         trial=trial,
+        preset=_preset_in_sweep(folder.resolve()),
     )
+
+
+def _preset_in_sweep(folder: Path) -> str | None:
+    """Below a preset's folder, a sweep has NAME=VALUE levels, perhaps ENV, and seed-N."""
+    if not re.fullmatch(r"seed-\d+", folder.name):
+        return None
+    for depth, above in enumerate(folder.parents):
+        if above.name.startswith(PRESET_FOLDER):
+            return above.name.removeprefix(PRESET_FOLDER) or None
+        if depth and "=" not in above.name:
+            break
+    return None
 
 
 def _place_in_tune(folder: Path) -> tuple[Path | None, str | None]:

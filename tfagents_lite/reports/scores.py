@@ -1,13 +1,15 @@
-"""The statistics of a report, as pure functions of arrays."""
+"""The statistics of one environment's scores, as pure functions of arrays."""
 
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Sequence
 
 import numpy as np
 
-_RESAMPLES = 2_000
 
-Statistic = Callable[[Sequence[np.ndarray]], np.ndarray]
-"""From each game's scores [..., runs] to one number [...]."""
+def round_number(least: float) -> float:
+    """Returns the first of ..., 0.5, 1, 2, 5, 10, ... that is `least` or more."""
+    power = 10 ** math.floor(math.log10(least))
+    return next(n * power for n in (1, 2, 5, 10, 20) if n * power >= least)
 
 
 def window_means(
@@ -26,32 +28,6 @@ def spread(values: Sequence[float], key: str) -> dict[str, float | None]:
         "low": min(values, default=None),
         "high": max(values, default=None),
     }
-
-
-def median(games: Sequence[np.ndarray]) -> np.ndarray:
-    """Returns the median, over games, of each game's mean."""
-    return np.median([scores.mean(axis=-1) for scores in games], axis=0)
-
-
-def interquartile_mean(games: Sequence[np.ndarray]) -> np.ndarray:
-    """Returns the mean of all runs but the lowest and highest quarter, rounded down.
-
-    Each game weighs the same, however many runs it has.
-    """
-    scores = np.concatenate(games, axis=-1)
-    counts = [game.shape[-1] for game in games]
-    order = np.argsort(scores)
-    weights = np.repeat(1 / np.array(counts) / len(games), counts)[order]
-    cut = sum(counts) // 4 / sum(counts)
-    kept = np.diff(weights.cumsum(axis=-1).clip(cut, 1 - cut), prepend=cut)
-    return np.average(np.take_along_axis(scores, order, -1), axis=-1, weights=kept)
-
-
-def interval(statistic: Statistic, games: Sequence[np.ndarray]) -> list[float]:
-    """Returns a 95% bootstrap interval, redrawing runs within each game (arXiv:2108.13264)."""
-    rng = np.random.default_rng(0)
-    draws = [rng.choice(scores, (_RESAMPLES, len(scores))) for scores in games]
-    return np.percentile(statistic(draws), [2.5, 97.5]).tolist()
 
 
 def tolerance(published: np.ndarray) -> float:

@@ -9,6 +9,8 @@ import numpy as np
 
 from tfagents_lite import errors
 from tfagents_lite.reports import (
+    aggregates,
+    baselines,
     configs,
     curves,
     dopamine,
@@ -18,13 +20,13 @@ from tfagents_lite.reports import (
     matching,
     measures,
     ranking,
+    scales,
     scores,
+    suites,
 )
-from tfagents_lite.reports.runs import BadRun, Run, final_scores
+from tfagents_lite.reports.runs import BadRun, Groups, Run, final_scores
 
 Row = dict[str, Any]
-Groups = dict[tuple[str, str], list[Run]]
-"""The seeds of each configuration and environment."""
 
 
 @dataclasses.dataclass
@@ -32,13 +34,15 @@ class Report:
     """All that the page, the CSV file and the summary show.
 
     Attributes:
-        tables: Rows of 'scores', 'ranking', 'aggregates', 'comparison', 'finals', 'runs',
-            'curves', 'hours', 'plots' and 'left_out'.
+        tables: Rows of 'scores', 'ranking', 'comparison', 'finals', 'runs', 'curves',
+            'hours', 'plots', 'left_out' and each of `aggregates.TABLES`.
+        suites: The comparisons that the rows of `aggregates.TABLES` name.
         published: The runs [5, iterations] to draw behind a configuration and environment.
         notes: Why some have none, and what else a reader should know of the numbers.
     """
 
     tables: dict[str, list[Row]]
+    suites: list[suites.Suite]
     published: dict[tuple[str, str], np.ndarray]
     notes: list[str]
 
@@ -47,8 +51,16 @@ def build(
     found: Sequence[Run | BadRun],
     reference: dopamine.Reference | None,
     plotted: Sequence[str] = (),
+    others: Sequence[str] = (),
+    score_ranges: Sequence[str] = (),
 ) -> Report:
-    """`plotted` names columns of the logs, to chart beside the training return."""
+    """Works out the tables.
+
+    Args:
+        plotted: Columns of the logs, to chart beside the training return.
+        others: The files of --others.
+        score_ranges: The values of --score_range.
+    """
     runs = [run for run in found if isinstance(run, Run)]
     bad_runs = [run for run in found if isinstance(run, BadRun)]
     if not runs:
@@ -61,14 +73,35 @@ def build(
     groups = dict(sorted(groups.items()))
     published, notes = _published(groups, reference) if reference else ({}, [])
     ranked, on_tasks = ranking.rank(groups)
-    notes += [*_cautions(groups), *on_tasks, *_differences(groups)]
+    notes += [
+        *_cautions(groups),
+        *on_tasks,
+        *_differences(groups),
+        *_departures(groups),
+    ]
+    given = scales.parse(score_ranges, {run.env for run in runs})
+    own, on_suites = suites.form(groups, given)
+    joined, on_baselines = baselines.join(own, reference, others)
+    shown = suites.named(joined)
+    notes += [
+        *on_suites,
+        *_on_suites(joined),
+        *on_baselines,
+        *aggregates.cautions(shown),
+    ]
     tables: dict[str, list[Row]] = {
         name: []
-        for name in "scores aggregates comparison finals runs curves hours plots".split()
+        for name in (
+            "scores",
+            *aggregates.TABLES,
+            *"comparison finals runs curves hours plots".split(),
+        )
     }
     tables["left_out"] = [{"run": run.name, "reason": run.reason} for run in bad_runs]
     tables["ranking"] = ranked
-    tables["aggregates"] += _aggregates(groups)
+    for suite in shown:
+        for name, suite_rows in aggregates.rows(suite).items():
+            tables[name] += suite_rows
     for (label, env), seeds in groups.items():
         longest = max(run.reached for run in runs if run.env == env)
         width = curves.window_width(longest)
@@ -87,7 +120,14 @@ def build(
             tables[name] += [
                 {"configuration": label, "env": env, **row} for row in rows
             ]
-    return Report(tables, published, notes)
+    return Report(tables, shown, published, list(dict.fromkeys(notes)))
+
+
+def grouped(rows: list[Row], *keys: str) -> dict[tuple, list[Row]]:
+    groups: dict[tuple, list[Row]] = {}
+    for row in rows:
+        groups.setdefault(tuple(row[key] for key in keys), []).append(row)
+    return groups
 
 
 def _cautions(groups: Groups) -> Iterator[str]:
@@ -121,15 +161,40 @@ def _cautions(groups: Groups) -> Iterator[str]:
 
 
 def _differences(groups: Groups) -> Iterator[str]:
-    for env in sorted({env for _, env in groups}):
-        runs = {label: seeds[0] for (label, e), seeds in groups.items() if e == env}
-        if names := labels.unnamed_differences(runs):
-            yield f"The configurations on {env} also differ in {', '.join(names)}."
-        lengths = {_lengths(groups[label, env]) for label in runs} - {()}
+    envs = collections.defaultdict(list)
+    for env, own in ranking.by_env(groups).items():
+        if names := labels.unnamed_differences({k: v[0] for k, v in own.items()}):
+            envs[f"also differ in {', '.join(names)}"].append(env)
+        lengths = set(map(_lengths, own.values())) - {()}
         if len(lengths) > 1:
+            span = f"from {min(map(min, lengths)):,} to {max(map(max, lengths)):,}"
+            envs[f"trained for different numbers of steps: {span}"].append(env)
+    for difference, names in envs.items():
+        yield f"The configurations on {labels.some_of(names)} {difference}."
+
+
+def _departures(groups: Groups) -> Iterator[str]:
+    for label, run in {label: seeds[0] for (label, _), seeds in groups.items()}.items():
+        if names := labels.departures(label, run):
+            yield f"The runs of {run.preset} depart from that preset in {labels.some_of(names)}."
+
+
+def _on_suites(found: Sequence[suites.Suite]) -> Iterator[str]:
+    """Says which environments a comparison leaves out, and why one has no aggregates."""
+    for suite in found:
+        own = [member for member in suite.members if member.runs]
+        played = set.intersection(*({a.env for a in m.scores} for m in own))
+        most = max(({a.env for a in m.scores} for m in own), key=len)
+        if not suites.is_worth_showing(suite):
+            if not suite.is_raw and suite.kind == found[0].kind:
+                yield (
+                    f"{own[0].name} has no aggregates, as no other configuration sets a "
+                    "scale for its environments. --score_range gives them one."
+                )
+        elif len(own) > 1 and (lacking := sorted(most - set(suite.envs) - played)):
             yield (
-                f"The configurations on {env} trained for different numbers of steps: "
-                f"from {min(map(min, lengths)):,} to {max(map(max, lengths)):,}."
+                f"The comparison of {labels.some_of([m.name for m in own])} leaves out "
+                f"{labels.some_of(lacking)}, where they do not all have a score."
             )
 
 
@@ -187,36 +252,6 @@ def _details(run: Run) -> Row:
     summary = _summary([run])
     shown = ("unfinished", "step", "return", "human_normalized", "evaluation")
     return {"run": run.name, "seed": run.seed, **{key: summary[key] for key in shown}}
-
-
-def _aggregates(groups: Groups) -> Iterator[Row]:
-    for label in dict.fromkeys(label for label, _ in groups):
-        for kind, measure in finals.MEASURES.items():
-            normalized = [
-                np.array([games.human_normalized(env, score) for score in values])
-                for (its_label, env), seeds in groups.items()
-                if its_label == label
-                and games.human_normalized(env, 0) is not None
-                and (values := final_scores(seeds, measure))
-            ]
-            if len(normalized) < 2:
-                continue
-            for name, statistic in (
-                ("median", scores.median),
-                ("IQM", scores.interquartile_mean),
-            ):
-                low = high = None
-                if any(len(game) > 1 for game in normalized):  # Or none can be redrawn.
-                    low, high = scores.interval(statistic, normalized)
-                yield {
-                    "configuration": label,
-                    "statistic": f"{name} of {kind}",
-                    "games": len(normalized),
-                    "runs": sum(map(len, normalized)),
-                    "human_normalized": float(statistic(normalized)),
-                    "low": low,
-                    "high": high,
-                }
 
 
 def _comparison(seeds: list[Run], published: np.ndarray | None) -> Iterator[Row]:
