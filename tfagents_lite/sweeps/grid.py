@@ -8,11 +8,11 @@ import math
 import re
 import tokenize
 import zlib
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 
 from tfagents_lite import errors
-from tfagents_lite.reports import games
+from tfagents_lite.reports import games, runs
 from tfagents_lite.settings import redaction
 from tfagents_lite.sweeps import secrets
 
@@ -25,15 +25,25 @@ _SPACE_MAY_PRECEDE = (*_CLOSERS, ",", ":")
 
 
 @dataclasses.dataclass(frozen=True)
+class Preset:
+    """One value of --presets: a preset or a gin file, or several that '+' joins."""
+
+    name: str
+    files: tuple[str, ...]
+
+
+@dataclasses.dataclass(frozen=True)
 class Cell:
-    """An environment and varied settings, which every seed repeats."""
+    """A preset, an environment and varied settings, which every seed repeats."""
 
     env: str | None
     bindings: tuple[str, ...]
+    preset: Preset | None = None
 
     def folder(self, known: Collection[str] = ()) -> Path:
         """Returns a name that shows no secret. `known` are those of its configuration."""
-        levels = filter(None, (*self.bindings, self.env))
+        preset = runs.PRESET_FOLDER + self.preset.name if self.preset else None
+        levels = filter(None, (preset, *self.bindings, self.env))
         return Path(*(_folder_name(level, known) for level in levels))
 
 
@@ -47,8 +57,37 @@ def parse_seeds(seeds: Sequence[str]) -> list[int]:
     return list(dict.fromkeys(map(int, seeds)))
 
 
+def parse_presets(values: Sequence[str], find: Callable[[str], Path]) -> list[Preset]:
+    """Returns each of the presets once. `find` gives a preset's or a file's path, or refuses."""
+    by_paths: dict[tuple[Path, ...], Preset] = {}
+    for value in filter(None, map(str.strip, values)):
+        is_file = Path(value).expanduser().is_file()
+        files = (value,) if is_file else tuple(map(str.strip, value.split("+")))
+        paths = tuple(map(find, files))
+        name = "+".join(_preset_name(Path(file)) for file in files)
+        by_paths.setdefault(paths, Preset(name, files))
+    for one, other in itertools.combinations(by_paths.values(), 2):
+        if one.name.casefold() == other.name.casefold():
+            raise errors.UserError(
+                f"--presets lists {'+'.join(one.files)} and {'+'.join(other.files)}, which "
+                f"would both be named '{one.name}'. Rename one of the files."
+            )
+    return list(by_paths.values())
+
+
+def _preset_name(path: Path) -> str:
+    """Every run has a config.gin, so its folder gives the name."""
+    if path.name == "config.gin":
+        return path.absolute().parent.name
+    return path.name.removesuffix(".gin")
+
+
 def cells(
-    envs: Sequence[str], vary: Sequence[str], num_seeds: int, steps: int | None = None
+    envs: Sequence[str],
+    vary: Sequence[str],
+    num_seeds: int,
+    steps: int | None = None,
+    presets: Sequence[Preset] = (),
 ) -> list[Cell]:
     """Returns every combination. With no `envs`, the configuration names the environment."""
     ids: list[str | None] = []
@@ -67,13 +106,16 @@ def cells(
             "Two --vary flags name one setting. List its values in one."
         )
     count = math.prod(map(len, axes.values())) * len(ids) * num_seeds
+    count *= len(presets) or 1
     if count > MAX_RUNS:
         raise errors.UserError(
             f"That makes {count:,} runs, and a sweep takes {MAX_RUNS:,}."
         )
     by_folder: dict[Path, Cell] = {}
-    for *bindings, env_id in itertools.product(*(axes[k] for k in sorted(axes)), ids):
-        cell = Cell(env_id, tuple(map(str, bindings)))
+    combinations = itertools.product(*(axes[name] for name in sorted(axes)))
+    firsts: list[Preset | None] = [*presets] or [None]
+    for preset, bindings, env_id in itertools.product(firsts, combinations, ids):
+        cell = Cell(env_id, bindings, preset)
         if by_folder.setdefault(cell.folder(), cell) != cell:
             raise errors.UserError(
                 f"Two combinations would share the folder {cell.folder()}. Sweep them apart."
