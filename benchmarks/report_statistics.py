@@ -1,6 +1,6 @@
 """Checks the statistics of `report` on real runs: against rliable, and for few seeds.
 
-Usage: python benchmarks/report_statistics.py RUNS.csv     (needs `pip install rliable`)
+Usage: python benchmarks/report_statistics.py RUNS.csv     (needs `pip install rliable "pandas<3"`)
 
 RUNS.csv is a table of Atari scores as `report --others` takes it, with several agents.
 """
