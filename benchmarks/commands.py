@@ -133,15 +133,15 @@ def finished_run(path):
 
 @kept
 def folder_of_runs(path, count):
-    """Copies one run's logs: two seeds of each of two environments, for each gamma."""
+    """Copies one run's logs: five seeds of each of 26 games, for each gamma."""
     for i in range(count):
         copy = path / f"run-{i}"
         shutil.copytree(finished_run(), copy, ignore=lambda *_: ["checkpoints"])
         for file in (copy / "config.gin", copy / "run.json"):
-            text = file.read_text().replace(CAR, [CAR, CARDS][i // 2 % 2])
-            text = text.replace("0.99", f"0.9{i // 4:03}")
-            text = text.replace("seed = 0", f"seed = {i % 2}")
-            file.write_text(text.replace('seed": "0', f'seed": "{i % 2}'))
+            text = file.read_text().replace(CAR, f"ALE/{GAMES[i // 5 % 26]}-v5")
+            text = text.replace("0.99", f"0.9{i // 130:03}")
+            text = text.replace("seed = 0", f"seed = {i % 5}")
+            file.write_text(text.replace('seed": "0', f'seed": "{i % 5}'))
         scores = pd.read_csv(copy / "evaluations.csv")
         scores.mean_return += np.random.default_rng(i).normal(0, 20, len(scores))
         scores.to_csv(copy / "evaluations.csv", index=False)
@@ -230,7 +230,7 @@ def _(n, out):
     return command("tune", base_dir=out, search=search, **task, **sizes)
 
 
-@row("report", "runs", 4, 8)
+@row("report", "runs", 10, 130)
 def _(n, out):
     return command("report", folder_of_runs(n), out=f"{out}.html")
 
@@ -387,7 +387,7 @@ if __name__ == "__main__":
     parser.add_argument("folder", type=Path)
     parser.add_argument("rows", nargs="*", help=f"Any of: {'; '.join(ROWS)}.")
     parser.add_argument("--prepare", action="store_true")
-    parser.add_argument("--small", action="store_true", help="Skip the large inputs.")
+    parser.add_argument("--only", choices=("small", "large"))
     options = parser.parse_intermixed_args()
     if unknown := set(options.rows) - set(ROWS):
         parser.error(f"There is no row {unknown.pop()!r}.")
@@ -402,9 +402,8 @@ if __name__ == "__main__":
             for function in tl.__all__:  # Each imports its modules on first use.
                 getattr(tl, function)
         cells = [f"`{name}`", unit]
-        for size in [small] + [10 * usual] * bool(usual and not options.small):
-            cells += [
-                f"{size:,}" if size else "",
-                measure(prepare, size, not options.prepare),
-            ]
-        print("|", " | ".join(cells + [""] * (6 - len(cells))), "|", flush=True)
+        for kind, size in {"small": small, "large": 10 * usual}.items():
+            is_wanted = options.only in (None, kind) and (size or kind == "small")
+            seconds = measure(prepare, size, not options.prepare) if is_wanted else ""
+            cells += [f"{size:,}" if size else "", seconds]
+        print("|", " | ".join(cells), "|", flush=True)
