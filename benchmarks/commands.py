@@ -12,6 +12,7 @@ this process, and their times leave out the imports.
 import argparse
 import functools
 import logging
+import re
 import shutil
 import subprocess
 import sys
@@ -26,6 +27,7 @@ import pandas as pd
 import tfagents_lite as tl
 from tfagents_lite import envs, replay
 from tfagents_lite.replay import circular_replay_buffer, prioritized_replay_buffer
+from tfagents_lite.reports.games import SUITES
 
 CAR, PUSHED_CAR, CARDS = "MountainCar-v0", "MountainCarContinuous-v0", "Blackjack-v1"
 READINGS = [f"sensor_{i}" for i in range(12)]
@@ -135,13 +137,12 @@ def finished_run(path):
 def folder_of_runs(path, count):
     """Copies one run's logs: five seeds of each of 26 games, for each gamma."""
     for i in range(count):
-        copy = path / f"run-{i}"
+        copy, game = path / f"run-{i}", f"ALE/{SUITES['atari100k'][i // 5 % 26]}-v5"
         shutil.copytree(finished_run(), copy, ignore=lambda *_: ["checkpoints"])
         for file in (copy / "config.gin", copy / "run.json"):
-            text = file.read_text().replace(CAR, f"ALE/{GAMES[i // 5 % 26]}-v5")
-            text = text.replace("0.99", f"0.9{i // 130:03}")
-            text = text.replace("seed = 0", f"seed = {i % 5}")
-            file.write_text(text.replace('seed": "0', f'seed": "{i % 5}'))
+            text = file.read_text().replace(CAR, game)
+            text = re.sub(r"(gamma\W+)0\.99", rf"\g<1>0.9{i // 130}", text)
+            file.write_text(re.sub(r"(\.seed\W+)0", rf"\g<1>{i % 5}", text))
         scores = pd.read_csv(copy / "evaluations.csv")
         scores.mean_return += np.random.default_rng(i).normal(0, 20, len(scores))
         scores.to_csv(copy / "evaluations.csv", index=False)

@@ -15,6 +15,7 @@ from tfagents_lite import errors
 from tfagents_lite.commands import resources, sweep_bindings
 from tfagents_lite.commands.log import show_messages
 from tfagents_lite.config import files, parsing
+from tfagents_lite.datasets import last_read
 from tfagents_lite.experiment.runner import Runner
 from tfagents_lite.reports import configs
 from tfagents_lite.sweeps import cluster, grid, secrets
@@ -59,6 +60,7 @@ class _Plan:
     unused: set[str] = dataclasses.field(default_factory=set)
 
 
+@last_read.keeping_files()
 def sweep(
     base_dir: str,
     gin_files: Sequence[str] = (),
