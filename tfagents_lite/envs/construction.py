@@ -43,7 +43,7 @@ def copied(value: Any) -> Any:
 def check_no_running_statistics(env: Any) -> None:
     for layer in layers(env):
         for wrapper, setting in _NORMALIZERS.items():
-            if isinstance(layer, wrapper) and layer.update_running_mean:
+            if isinstance(layer, wrapper) and layer.update_running_mean:  # type: ignore[attr-defined]
                 raise errors.UserError(
                     f"{type(layer).__name__} keeps running statistics in each copy of the "
                     "environment, so evaluation, a resume and a loaded policy would each "
