@@ -318,6 +318,7 @@ class ComposedAgent(Agent):
         self.experience.check_settings()
 
     def _start_warm(self, whole: bool) -> None:
+        self.experience.check_warm_start()
         self.learner.targets.copy()
         self.exploration.warm_started |= whole
 

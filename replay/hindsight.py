@@ -9,11 +9,10 @@ import numpy as np
 from tfagents_lite import errors, specs
 from tfagents_lite.replay import gather
 from tfagents_lite.replay.buffer import Batch, ReplayBuffer, StacksAt
+from tfagents_lite.replay.goal_checks import GoalChecks
 
 ACHIEVED, DESIRED = specs.GOAL_KEYS
 _GOALS = "desired_goals"
-# Rounding can flip a sparse reward at the very edge of a goal, so a few may differ.
-_TOLERATED_MISMATCHES = 2
 
 
 @gin.configurable
@@ -46,28 +45,7 @@ class HindsightReplay(ReplayBuffer):
     def __init__(
         self, spec: specs.EnvSpec, *arguments: Any, hindsight: Hindsight, **options: Any
     ) -> None:
-        parts = specs.children(spec.observation_space)
-        if not spec.has_goals:
-            raise errors.UserError(
-                f"Hindsight needs a Dict observation with '{ACHIEVED}' and '{DESIRED}', and "
-                f"this one is {spec.observation_space}."
-            )
-        if spec.goals is None:
-            raise errors.UserError(
-                "Hindsight needs --env, to compute the rewards of goals."
-            )
-        forms = [
-            specs.map_nest(
-                lambda x: (x.shape, x.dtype.kind == "f"), specs.zeros(parts[key])
-            )
-            for key in specs.GOAL_KEYS
-        ]
-        if forms[0] != forms[1]:
-            raise errors.UserError(
-                f"Hindsight makes an {ACHIEVED} the {DESIRED}, but {parts[ACHIEVED]} is "
-                f"unlike {parts[DESIRED]}."
-            )
-        spec.goals.check()
+        self._checks = GoalChecks(spec)
         super().__init__(spec, *arguments, **options)
         self._goals = spec.goals
         self._hindsight = hindsight
@@ -128,22 +106,23 @@ class HindsightReplay(ReplayBuffer):
         storage, goals = self.storage, self._goals
         achieved = specs.take(storage.observation[ACHIEVED], storage.later(steps, 1))
         own_goal = specs.take(storage.observation[DESIRED], steps)
-        stays = storage.terminated[steps]
-        if stays.any():
-            stays[stays] = ~goals.terminated(*specs.take((achieved, own_goal), stays))
-        stored, computed = storage.reward[steps], goals.reward(achieved, own_goal)
-        wrong = np.flatnonzero(
-            (abs(stored - computed) > 1e-4 * (1 + abs(stored))) & ~stays
-        )
-        if len(set(steps[wrong])) > _TOLERATED_MISMATCHES:
-            raise errors.UserError(
-                f"A step paid {stored[wrong[0]]:.6g}, but compute_reward gives "
-                f"{computed[wrong[0]]:.6g} for its goals, so hindsight would learn from other "
-                "rewards than the task's. The reward may depend on nothing but the two goals. "
-                "A wrapper that changes it must be a RewardWrapper, or have a compute_reward."
-            )
-        reward = goals.reward(achieved, goal) + stays * (stored - computed)
+        stored, ended = storage.reward[steps], storage.terminated[steps]
+        computed = self._reward(achieved, own_goal)
+        ends_by_goal = goals.terminated(achieved, own_goal)
+        stays = ended & ~ends_by_goal
+        reward = self._reward(achieved, goal)
+        self._checks.compare(steps, stored, computed, stays, ends_by_goal & ~ended)
+        self._checks.watch(computed, reward)
+        reward += stays * (stored - computed)
+        if (
+            self._spec.clips_rewards
+        ):  # Clipping has hidden how large a crash's cost was.
+            reward = np.where(stays & (abs(stored) == 1), stored, reward.clip(-1, 1))
         return reward, goals.terminated(achieved, goal) | stays
+
+    def _reward(self, achieved: specs.Nest, desired: specs.Nest) -> np.ndarray:
+        reward = self._goals.reward(achieved, desired)
+        return reward.clip(-1, 1) if self._spec.clips_rewards else reward
 
     def _goal_stacks(
         self, rows: np.ndarray, is_new: np.ndarray, goal: specs.Nest

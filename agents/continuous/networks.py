@@ -18,6 +18,8 @@ from tfagents_lite.networks.names import NamedLayers, Parts
 from tfagents_lite.networks.preprocessing import preprocess
 from tfagents_lite.specs import labels
 
+TARGET_UPDATE_TAU = 0.005  # The default.
+
 
 class ActorAndCritics(Networks):
     """An actor, its critics and their targets, if they have any.
@@ -125,6 +127,13 @@ class ActorAndCritics(Networks):
         for name in ("auxiliary_losses", "projection_size"):
             if settings.get(name) and not settings.shared_network:
                 raise settings.unused(name, "without shared_network = True")
+        moves_targets = {
+            "target_update_period": settings.target_update_period is not None,
+            "target_update_tau": settings.target_update_tau != TARGET_UPDATE_TAU,
+        }
+        for name, is_set in moves_targets.items():
+            if is_set and not settings.target_networks:
+                raise settings.unused(name, "without target networks")
 
 
 def _check_bounded_box(agent: str, spec: specs.EnvSpec) -> None:

@@ -10,7 +10,7 @@ import tensorflow as tf
 from tfagents_lite import datasets, schedules, specs
 from tfagents_lite.agents.composed import ComposedAgent
 from tfagents_lite.agents.continuous.learner import ActorCriticLearner
-from tfagents_lite.agents.continuous.networks import ActorAndCritics
+from tfagents_lite.agents.continuous.networks import TARGET_UPDATE_TAU, ActorAndCritics
 from tfagents_lite.agents.continuous.values import CriticValue
 from tfagents_lite.agents.experience.logs import transitions_for
 from tfagents_lite.agents.learning import losses
@@ -136,7 +136,7 @@ class SACAgent(ComposedAgent):
         update_period: int = 1,
         updates_per_period: int = 1,
         target_update_period: int | None = None,
-        target_update_tau: float = 0.005,
+        target_update_tau: float = TARGET_UPDATE_TAU,
         replay_scheme: str = "uniform",
         replay_capacity: int = 1_000_000,
         batch_size: int = 256,

@@ -26,6 +26,8 @@ from tfagents_lite.replay import ReplayBuffer
 
 _log = logging.getLogger(__name__)
 
+_BATCHES_FOR_STATISTICS = 40
+
 
 def transitions_for(networks: Networks, *arguments: Any) -> Experience:
     """Returns the experience that an off-policy agent's `dataset_fraction` asks for."""
@@ -94,7 +96,11 @@ class LoggedExperience(SampledExperience):
             f"{len(data.starts):,}",
         )
         if settings.get("dataset_fraction", 1) == 1:
-            self._scaling.fit(data)
+            if settings.get("hindsight"):
+                batches = (buffer.sample(256) for _ in range(_BATCHES_FOR_STATISTICS))
+                self._scaling.fit_batches(batches)
+            else:
+                self._scaling.fit(data)
         return buffer
 
 

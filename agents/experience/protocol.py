@@ -79,6 +79,9 @@ class Experience(abc.ABC):
     def check_settings(self) -> None:
         """Refuses settings that it cannot work with, after one has changed."""
 
+    def check_warm_start(self) -> None:
+        """Refuses another run's statistics if they do not suit its batches."""
+
     @abc.abstractmethod
     def add(self, decision: Decision | None, step: specs.Step) -> None:
         """Stores a step, and what it needs of the actor's decision that led to it."""

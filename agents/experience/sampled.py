@@ -79,6 +79,16 @@ class SampledExperience(Experience):
             check_batch_fits(self._task.spec, stacks, fix)
             self._stacks_that_fit = stacks
 
+    def check_warm_start(self) -> None:
+        normalizer = self._scaling.normalizer
+        relabels = self._settings.get("hindsight") and self._task.spec.has_goals
+        if relabels and normalizer is not None and normalizer.clips_achieved_goals():
+            raise self._settings.unused(
+                "hindsight",
+                "with the warm start's statistics, which would clip its new goals. Train the "
+                "first run with hindsight too, or without normalize_observations",
+            )
+
     def draw(self, count: int, size: int, now: int) -> Draw:
         """Returns one batch [size, ...], or `count` of them [count, size, ...]."""
         buffer = self.buffer

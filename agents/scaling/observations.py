@@ -39,7 +39,9 @@ class Normalizer(Statistics):
     def __init__(self, spec: specs.EnvSpec) -> None:
         super().__init__(name="normalizer")
         self._preprocess = lambda observation: preprocess(spec, observation)
-        leaves = specs.leaves(specs.nest_of(spec.observation_space))
+        nest = specs.nest_of(spec.observation_space)
+        leaves = specs.leaves(nest)
+        self._place_of = lambda key: specs.from_leaves(nest, range(len(leaves)))[key]
         vectors = {
             i: leaf
             for i, leaf in enumerate(leaves)
@@ -71,6 +73,19 @@ class Normalizer(Statistics):
             standard = centered * _inverse_deviation(mean.value, variance.value)
             leaves[i] = tf.clip_by_value(standard, -limit, limit)
         return specs.from_leaves(inputs, leaves)
+
+    def clips_achieved_goals(self) -> bool:
+        """Returns whether many an achieved goal would be clipped, if it were a desired one."""
+        statistics = dict(zip(self._scales, zip(self.means, self.variances)))
+        achieved, desired = (specs.leaves(self._place_of(x)) for x in specs.GOAL_KEYS)
+        for own, other in zip(achieved, desired):
+            if own in statistics and other in statistics:
+                mean, variance = (x.numpy() for x in statistics[own])
+                center, spread = (x.numpy() for x in statistics[other])
+                reach = abs(mean - center) + 2 * np.sqrt(variance)
+                if (reach * _inverse_deviation(center, spread).numpy() > _LIMIT).any():
+                    return True
+        return False
 
     def choose_precision(self, in_float64: bool) -> None:
         self.in_float64 = list(self._finer_than_float32) if in_float64 else []

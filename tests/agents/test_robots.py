@@ -1,8 +1,10 @@
 """Goals, pixels, TQC and CrossQ, as parts of the off-policy agents."""
 
 import functools
+import itertools
 
 import goal_toys
+import gymnasium as gym
 import hypothesis
 import numpy as np
 import offline_toys
@@ -217,6 +219,58 @@ def test_logs_that_do_not_say_where_an_episode_ended_are_not_relabelled():
         agent.experience.prepare()
 
 
+class FarGoal(goal_toys.GoalToy):
+    """A walk starts at 100. The goal is always 0, and reaching a goal pays 50."""
+
+    def __init__(self):
+        super().__init__(gym.spaces.Box(0, 200, (1,)), gym.spaces.Discrete(3))
+        self.draw = itertools.cycle(np.float32([[100], [0]])).__next__
+
+    def move(self, action):
+        return self.state + np.float32(action - 1)
+
+    def reached(self, achieved, desired):
+        return (achieved == desired).all(axis=-1)
+
+    def compute_reward(self, achieved, desired, info):
+        return 50.0 * self.reached(achieved, desired)
+
+
+def test_offline_statistics_are_those_of_the_relabelled_logs():
+    logs = offline_toys.log(FarGoal(), lambda rng, *_: rng.integers(3), 20)
+    agent, _ = small(
+        DQNAgent,
+        FarGoal,
+        hindsight=replay.Hindsight(),
+        dataset=logs,
+        dataset_fraction=1,
+        normalize_observations=True,
+        normalize_rewards=True,
+    )
+    batch = agent.experience.draw(1, 100, 0).arrays
+    goals = agent._scaling.preprocess(batch.observation)["desired_goal"]
+    # Four goals in five are near 100, and the fifth is 0: a mean of 80, and a deviation of 40.
+    assert np.min(goals) == pytest.approx(-2, abs=0.1)
+    assert np.median(goals) == pytest.approx(0.5, abs=0.1)
+    assert agent._scaling.reward_scale.scale() == 50
+
+
+@pytest.mark.parametrize("first", ["dqn", "dqn_her"])
+def test_a_warm_start_is_refused_if_its_statistics_would_clip_new_goals(
+    first, tmp_path
+):
+    quick = {"DQNAgent.min_replay_history": 10, "DQNAgent.jit_compile": False}
+    quick["Runner.eval_episodes"] = 0
+    tfagents_lite.train(tmp_path / "a", first, quick, env=FarGoal, steps=30)
+    warm = quick | {"Runner.warm_start": tmp_path / "a"}
+    train = functools.partial(tfagents_lite.train, env=FarGoal, steps=5)
+    if first == "dqn":
+        with pytest.raises(errors.UserError, match="would clip its new goals"):
+            train(tmp_path / "b", "dqn_her", warm)
+    else:
+        assert train(tmp_path / "b", "dqn_her", warm) == 5
+
+
 QUICK_SAC = {
     "SACAgent.hidden_sizes": [8],
     "SACAgent.batch_size": 8,
@@ -267,6 +321,7 @@ def test_it_resumes_exactly_onto_the_device_and_exports(
         ({"augmentation": True}, "needs an image"),
         ({"value": tfagents_lite.agents.QuantileValue}, "must make a CriticValue"),
         ({"hindsight": replay.Hindsight}, "parentheses"),
+        (CROSSQ | {"target_update_tau": 0.1}, "without target networks"),
     ],
 )
 def test_parts_that_do_not_fit_are_refused(settings, message):

@@ -85,6 +85,7 @@ class Forgets(networks.Core):
     ("core", "message"),
     [
         (lambda: keras.layers.Dense(3), "or a Keras RNN cell"),
+        (lambda: networks.Core(memory_size=2), "must define step"),
         (lambda: Forgets(memory_size=2), r"a memory \[B, 2\], not"),
     ],
 )

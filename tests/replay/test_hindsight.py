@@ -180,6 +180,21 @@ class ReadsInfo(goal_toys.Point):
         return self.observe(), -1.0, False, False, {"effort": 1}
 
 
+class GetsInfo(goal_toys.Point):
+    def compute_terminated(self, achieved_goal, desired_goal, info):
+        return info.get("is_success", False)
+
+
+class AlwaysEnds(goal_toys.Point):
+    def compute_terminated(self, achieved_goal, desired_goal, info):
+        return True
+
+
+class TakesNoInfo(goal_toys.Point):
+    def compute_terminated(self, achieved_goal, desired_goal):
+        return False
+
+
 class NoMethod(toys.Anything):
     def __init__(self, **spaces):
         super().__init__(observation_space=gym.spaces.Dict(spaces))
@@ -199,8 +214,71 @@ BOX = gym.spaces.Box(0, 1, (1,))
         ),
         (lambda: PaysDouble(goal_toys.Point()), "paid -2, but compute_reward gives -1"),
         (ReadsInfo, r"reads info\['effort'\]"),
+        (GetsInfo, r"reads info\['is_success'\]"),
+        (AlwaysEnds, "the step did not terminate"),
+        (TakesNoInfo, "compute_terminated must take the arguments"),
+        (
+            lambda: gym.wrappers.FrameStackObservation(goal_toys.Bits(), 2),
+            "one number for a goal",
+        ),
     ],
 )
 def test_what_cannot_be_relabelled_rightly_is_refused(env, message):
     with pytest.raises(errors.UserError, match=message):
         filled(env, 30)[0].sample(32)
+
+
+def test_the_copy_that_gives_rewards_beside_workers_has_been_reset():
+    class KnowsAfterReset(goal_toys.Bits):
+        def reset(self, **options):
+            self.bonus = 2
+            return super().reset(**options)
+
+        def compute_reward(self, *arguments):
+            return super().compute_reward(*arguments) + self.bonus
+
+    replay, _ = filled(KnowsAfterReset, 30, num_workers=1)
+    assert set(replay.sample(100).reward) == {1, 2}
+
+
+@pytest.mark.parametrize(("clip_rewards", "expected"), [(False, -5), (True, -1)])
+def test_a_crash_still_costs_under_a_goal_that_it_reached(clip_rewards, expected):
+    class Crashes(goal_toys.Bits):
+        def step(self, action):
+            observation, reward, *_ = super().step(action)
+            return observation, reward - 5, True, False, {}
+
+    always = Hindsight(goals_per_step=1e9)
+    replay, _ = filled(Crashes, 10, hindsight=always, clip_rewards=clip_rewards)
+    assert set(replay.sample(50).reward) == {expected}
+
+
+def test_goals_that_lost_precision_in_float32_are_accepted():
+    class FarFromZero(goal_toys.GoalToy):
+        def __init__(self):
+            super().__init__(gym.spaces.Box(990, 1010, (1,)), gym.spaces.Discrete(2))
+
+        def draw(self):
+            return self.np_random.uniform(999.9, 1000.1, 1)
+
+        def move(self, action):
+            return self.state + 0.02 * action - 0.01
+
+        def reached(self, achieved, desired):
+            return False
+
+        def compute_reward(self, achieved, desired, info):
+            return -100 * abs(achieved - desired).sum(axis=-1)
+
+    assert filled(FarFromZero, 100)[0].sample(100).reward.min() < -1
+
+
+@pytest.mark.parametrize("ignores_goal", [False, True])
+def test_it_warns_if_no_new_goal_changes_a_reward(ignores_goal, caplog):
+    class Task(goal_toys.Bits):
+        def compute_reward(self, achieved, desired, info):
+            desired = self.goal if ignores_goal else desired
+            return super().compute_reward(achieved, desired, info)
+
+    filled(functools.partial(Task, 40), 30)[0].sample(2_000)
+    assert ("Hindsight is doing nothing" in caplog.text) == ignores_goal

@@ -220,7 +220,7 @@ def make_env(
         )
         if spec.has_goals:
             here = getattr(backend, "env", None) or factory
-            spec = dataclasses.replace(spec, goals=Goals(here, clip_rewards))
+            spec = dataclasses.replace(spec, goals=Goals(here))
         return EnvBatch(backend, spec, num_envs, clip_rewards, terminal_on_life_loss)
     except errors.UserError:
         backend.close()

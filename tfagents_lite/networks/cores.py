@@ -25,6 +25,10 @@ class Core(keras.layers.Layer):
     def __init__(self, memory_size: int, name: str | None = None) -> None:
         super().__init__(name=name, dtype=DTYPE)
         errors.check_integers(1, memory_size=memory_size)
+        if type(self).step is Core.step:
+            raise errors.UserError(
+                f"{type(self).__name__} must define step(inputs, memory), and not call."
+            )
         self.memory_size = int(memory_size)
         self._output_size: int | None = None
 
