@@ -260,7 +260,7 @@ def test_a_warm_start_is_refused_if_its_statistics_would_clip_new_goals(
     first, tmp_path
 ):
     quick = {"DQNAgent.min_replay_history": 10, "DQNAgent.jit_compile": False}
-    quick["Runner.eval_episodes"] = 0
+    quick |= {"DQNAgent.update_period": 10, "Runner.eval_episodes": 0}
     tfagents_lite.train(tmp_path / "a", first, quick, env=FarGoal, steps=30)
     warm = quick | {"Runner.warm_start": tmp_path / "a"}
     train = functools.partial(tfagents_lite.train, env=FarGoal, steps=5)
