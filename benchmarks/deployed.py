@@ -6,7 +6,7 @@ The runtimes run in a Python that has no TensorFlow:
     /tmp/runtimes/bin/pip install ai-edge-litert onnxruntime
     python benchmarks/deployed.py /tmp/runtimes/bin/python
 
-It prints the table of docs/how-to/export.md, and fails if an action differs.
+It prints the table of docs/reference/benchmarks.md, and fails if an action differs.
 """
 
 import importlib.util

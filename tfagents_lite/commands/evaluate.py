@@ -20,7 +20,7 @@ def evaluate(
     checkpoint: str | int = "last",
     gin_bindings: parsing.Bindings = (),
 ) -> dict[str, Any]:
-    """Plays whole games on seeds that training never uses, and returns a dict of results.
+    """Plays whole episodes on seeds that training never uses, and returns a dict.
 
     The dict has `episodes`, `mean_return`, `std_return`, `mean_length` and
     `truncated_episodes`, an `info/KEY` for each of `Runner.info_keys`, and the `step` of

@@ -30,7 +30,7 @@ def play(
     checkpoint: str | int = "last",
     gin_bindings: parsing.Bindings = (),
 ) -> dict[str, float]:
-    """Shows games in a window or writes them to a video, and returns a dict of their scores.
+    """Shows episodes in a window or a video, and returns a dict of their scores.
 
     The dict has the means and counts that `evaluate` returns.
 

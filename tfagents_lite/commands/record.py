@@ -27,7 +27,7 @@ def record(
     checkpoint: str | int = "last",
     gin_bindings: parsing.Bindings = (),
 ) -> dict[str, Any]:
-    """Writes whole games as a new Minari dataset, with single frames and raw rewards.
+    """Writes whole episodes as a new Minari dataset, with single frames and raw rewards.
 
     It returns a dict with the means and counts that `evaluate` returns, and with the
     dataset's `folder`. It needs the `minari` extra.
