@@ -143,7 +143,7 @@ def test_the_loop_in_place_of_a_driver_learns_from_its_steps(cistern, capsys):
 @pytest.mark.parametrize(
     ("script", "run", "steps", "binding"),
     [
-        (TRIAL, "cartpole", 5000, "DQNAgent.double_dqn = True"),
+        (TRIAL, "trial", 5000, "DQNAgent.double_dqn = True"),
         (RAINBOW, "rainbow", 2000, "DQNAgent.update_horizon = 5"),
     ],
     ids=["tf-agents", "dopamine"],

@@ -8,7 +8,7 @@ import types
 import pytest
 from support import TESTS
 
-from tfagents_lite.commands import cli
+from tfagents_lite.commands import usage
 from tfagents_lite.reports.defaults import defaults
 
 SCRIPT = "docs/tools/write_reference.py"
@@ -64,7 +64,9 @@ def test_every_public_name_is_listed_and_has_a_section(sections):
 
 def test_every_flag_is_described_and_belongs_to_a_command(pages, writer):
     page = pages[writer.FOLDER / "commands.md"]
-    assert set(re.findall(r"^- `--(\w+)`.*: \S", page, re.MULTILINE)) == set(cli._FLAGS)
+    assert set(re.findall(r"^- `--(\w+)`.*: \S", page, re.MULTILINE)) == set(
+        usage.FLAGS
+    )
 
 
 def test_every_shared_setting_is_taken_by_something(writer, sections):

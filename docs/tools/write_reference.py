@@ -17,7 +17,7 @@ from pathlib import Path
 import gin
 import griffe
 
-from tfagents_lite.commands import cli
+from tfagents_lite.commands import usage
 
 FOLDER = Path(__file__).parents[1] / "reference"
 MARK = (
@@ -304,14 +304,14 @@ def names_page(entries):
 def commands_page():
     # Help is plain text. These parts of it are set as code, so that Markdown leaves them alone.
     code = r"(?<!\S)('[^']*'|\S*[=_$\[~]\S*?|--\w+|[A-Z]\w+\.\w+|HOST:PORT)(?=[.,]?(?: |$))"
-    for name, command in cli._COMMANDS.items():
+    for name, command in usage.COMMANDS.items():
         required = command.required.split()
         yield f"## {name}"
         yield wrap(command.summary)
         yield "\n".join(
             wrap(
                 f"`--{flag}`{' (required)' * (flag in required)}: "
-                + re.sub(code, r"`\1`", cli._FLAGS[flag][1]),
+                + re.sub(code, r"`\1`", usage.help_for(name, flag)),
                 "- ",
             )
             for flag in required + command.optional.split()
