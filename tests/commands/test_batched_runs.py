@@ -6,6 +6,7 @@ import batched_toys as toys
 import numpy as np
 import pytest
 import tensorflow as tf
+from gymnasium.vector import AutoresetMode
 from support import StopAt, command, flags, rows
 from support import run as run_process
 
@@ -95,15 +96,35 @@ def test_a_recording_holds_no_step_that_only_resets(run, tmp_path):
         )
 
 
-def test_play_films_a_game(run, tmp_path):
+@pytest.mark.parametrize("mode", AutoresetMode)
+def test_play_films_each_game_to_its_end_if_that_can_be_seen(run, mode, tmp_path):
     imageio = pytest.importorskip("imageio.v2")
 
     def filmed(num_envs, script, render_mode):
-        return toys.Batched(num_envs, script=script[1:])
+        return toys.Batched(num_envs, mode=mode, script=script[1:])
 
-    tfagents_lite.play(run[0], env=filmed, video=tmp_path / "game.gif")
+    tfagents_lite.play(run[0], env=filmed, episodes=2, video=tmp_path / "game.gif")
     frames = imageio.mimread(tmp_path / "game.gif")
-    assert [frame.flat[0] for frame in frames] == [0, 40, 80, 120, 160]
+    game = [0, 40, 80, 120, 160] + [200] * (mode is not AutoresetMode.SAME_STEP)
+    assert [frame.flat[0] for frame in frames] == 2 * game
+
+
+@pytest.mark.parametrize(
+    ("frames", "message"),
+    [
+        (np.zeros((8, 8, 3), np.uint8), "an image for each copy"),
+        ([np.zeros((8, 8, 3))], "uint8, not float64"),
+    ],
+)
+def test_play_refuses_what_is_no_image(run, frames, message, tmp_path):
+    def filmed(num_envs, script, render_mode):
+        env = toys.Batched(num_envs, script=script[1:])
+        env.render = lambda: frames
+        return env
+
+    with pytest.raises(tfagents_lite.UserError, match=message):
+        tfagents_lite.play(run[0], env=filmed, video=tmp_path / "game.gif")
+    assert not any(tmp_path.iterdir())
 
 
 def test_a_resume_closes_the_open_episodes(tmp_path, caplog):

@@ -297,6 +297,15 @@ def test_a_resume_mends_a_log_that_was_cut_in_a_row(originals, stopped, caplog):
     assert rows(stopped) == whole[:5] + whole[6:]
 
 
+def test_a_finished_run_refuses_a_change_that_it_would_never_use(tmp_path):
+    train(tmp_path, steps=10)
+    before = contents(tmp_path)
+    with pytest.raises(UserError, match=r"has finished.*\n  DQNAgent.batch_size: "):
+        train(tmp_path, "DQNAgent.batch_size = 3", steps=10)
+    assert train(tmp_path, "Runner.log_period = 7", steps=10) == 10
+    assert contents(tmp_path) == before
+
+
 @pytest.mark.parametrize("callbacks", [[], [StopAt(60)]], ids=["finished", "stopped"])
 def test_asking_for_fewer_steps_than_a_run_has_changes_nothing(
     tmp_path, callbacks, caplog

@@ -96,6 +96,7 @@ def test_the_planned_runs_train_and_a_report_names_them(capsys):
         (["dqn_cartpole", "ppo_cartpol"], {}, "Did you mean 'ppo_cartpole'"),
         (["dqn", "mine/dqn.gin"], {}, "would both be named 'dqn'"),
         (BOTH, {"gin_files": ["dqn_atari"]}, "--gin_files binds Runner.agent"),
+        (["dqn_atari", "fast"], {}, "The preset fast sets no agent"),
         (BOTH, {"vary": ["SACAgent.gamma=0.5"]}, "no preset uses that agent"),
         (
             ["bc", "ppo"],

@@ -9,12 +9,13 @@ from typing import Any
 
 import gymnasium as gym
 import numpy as np
+from gymnasium.vector import AutoresetMode
 
 from tfagents_lite import errors
 from tfagents_lite.commands import videos
 from tfagents_lite.commands.trained import open_run
 from tfagents_lite.config import parsing
-from tfagents_lite.envs import atari
+from tfagents_lite.envs import atari, vector_results
 from tfagents_lite.envs.backends.backend import SerialBackend
 from tfagents_lite.envs.backends.vector import VectorBackend
 from tfagents_lite.experiment import evaluation
@@ -100,13 +101,32 @@ class _Filmed(gym.Wrapper):
 
 
 class _FilmedBatch(gym.vector.VectorWrapper):
-    """Writes the frame that each action is taken from, for a batch of one copy."""
+    """Does the same for a batch of one copy, unless that resets before its last frame."""
 
     def __init__(self, env: gym.vector.VectorEnv, write: Callable[[Any], None]) -> None:
         super().__init__(env)
         self._write = write
+        self._mode = vector_results.autoreset_mode(env)
+        self._has_ended = False
+
+    def reset(self, **arguments: Any) -> Any:
+        self._has_ended = False
+        return self.env.reset(**arguments)
 
     def step(self, actions: Any) -> Any:
+        if not self._has_ended:  # Otherwise, this step only resets.
+            self._film()
+        result = self.env.step(actions)
+        is_over = bool(result[2][0] or result[3][0])
+        self._has_ended = is_over and self._mode is not AutoresetMode.SAME_STEP
+        if self._has_ended:
+            self._film()
+        return result
+
+    def _film(self) -> None:
         frames: Any = self.render()
+        if frames is None or len(frames) != 1:
+            raise errors.UserError(
+                "A batched simulator's render() must return a tuple, with an image for each copy."
+            )
         self._write(np.asarray(frames[0]))
-        return self.env.step(actions)

@@ -133,6 +133,11 @@ def _check_presets(
                 raise errors.UserError(
                     f"With the preset {preset.name}: {errors.message(error)}"
                 ) from error
+            if "agent" not in gin.get_bindings(Runner, resolve_references=False):
+                raise errors.UserError(
+                    f"The preset {preset.name} sets no agent. To add it to another, join them "
+                    "with '+', as in --presets=dqn_atari+fast."
+                )
             names.setdefault(gin.config_str(), []).append(preset.name)
     # `parse` tells what its bindings bound, so the files go in as bindings.
     included = [f"include {str(name)!r}" for name in common.gin_files]

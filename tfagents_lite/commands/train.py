@@ -4,6 +4,7 @@ import contextlib
 import logging
 import os
 from collections.abc import Callable, Sequence
+from pathlib import Path
 
 import gymnasium as gym
 
@@ -15,7 +16,7 @@ from tfagents_lite.device import hardware
 from tfagents_lite.experiment.callbacks import Callback
 from tfagents_lite.experiment.folder import RunFolder
 from tfagents_lite.experiment.runner import Runner
-from tfagents_lite.settings import redaction
+from tfagents_lite.settings import declarations, redaction
 
 _log = logging.getLogger(__name__)
 
@@ -84,6 +85,7 @@ def train(
                 )
         step = runner.restore(folder.path, operative.values_in_use())
         if runner.is_complete():
+            _check_nothing_is_ignored(changes, folder.path, step)
             _log.info(
                 "%s is at step %d already. A larger --steps extends it.",
                 folder.path,
@@ -111,3 +113,20 @@ def train(
                 "The run is extended: schedules that span it now stretch to its new end."
             )
         return runner.run()
+
+
+def _check_nothing_is_ignored(changes: list[str], path: Path, step: int) -> None:
+    """A finished run's scores must not pass for those of settings that it never used."""
+    ignored = [
+        change
+        for change in changes
+        if (name := change.partition(":")[0])
+        not in ("Runner.steps", "Runner.callbacks")
+        and declarations.of(name).shapes is not declarations.NOTHING
+    ]
+    if ignored:
+        raise errors.UserError(
+            f"{path} has finished, at step {step}, so these changes would do nothing:\n  "
+            + "\n  ".join(ignored)
+            + "\nChoose a new --base_dir, or extend the run with a larger --steps."
+        )

@@ -30,15 +30,17 @@ def _gif_writer(path: Path, fps: float) -> Iterator[Callable[[Any], None]]:
 
     def write(frame: Any) -> None:
         nonlocal shown
-        image = images.fromarray(np.asarray(frame)).convert("RGB")
+        frame = np.asarray(frame)
+        if frame.dtype != np.uint8:
+            raise errors.UserError(f"render() must give uint8, not {frame.dtype}.")
+        image = images.fromarray(frame).convert("RGB")
         if shown is not None:  # A GIF has the size of its first frame.
             image = image.resize(shown.shape[1::-1])
         pixels = np.asarray(image)
         patch, corner, transparent = _patch(images, pixels, shown)
         options = {"duration": duration, "disposal": _KEEP_PICTURE}
-        if (
-            shown is None
-        ):  # With no transparency, or readers would add an alpha channel.
+        if shown is None:
+            # With no transparency, or readers would add an alpha channel.
             content.writelines(gif.getheader(patch, info={"loop": 0})[0])
         else:
             options |= {"transparency": transparent, "include_color_table": True}

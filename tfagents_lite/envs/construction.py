@@ -69,7 +69,8 @@ def check_arguments(creator: Any, kwargs: dict[str, Any]) -> None:
         inspect.signature(creator).bind_partial(**kwargs)
     except TypeError as error:
         raise errors.UserError(
-            f"{name_of(creator)} {error} (from make_env.kwargs, or from `play`)."
+            f"{name_of(creator)} {error}. Its arguments are those of make_env.kwargs, and for "
+            "`play` it must also take a render_mode."
         ) from None
 
 

@@ -127,6 +127,11 @@ class _Reader:
             )
             self._refuse_rows(episodes, forbidden & data.has_action)
         if not columns.time:
+            _log.info(
+                "The rows of %s are taken to be oldest first. If they are not, bind "
+                "Columns.time.",
+                self._table.title,
+            )
             self._warn_of_repeats(data, targets)
         return data
 
