@@ -78,7 +78,7 @@ def rows(suite: Suite) -> dict[str, list[_Row]]:
 
 
 def cautions(suites: Sequence[Suite]) -> Iterator[str]:
-    """Says where intervals are missing or too narrow."""
+    """Says where curves or intervals are missing, and where intervals are too narrow."""
     missing: dict[str, None] = {}
     narrow: dict[str, None] = {}
     for suite in suites:
@@ -95,6 +95,13 @@ def cautions(suites: Sequence[Suite]) -> Iterator[str]:
     def whose(names: Collection[str]) -> str:
         return "" if len(names) == len(everyone) else f" of {labels.some_of(names)}"
 
+    if no_curve := {
+        m.name: None for s in suites for m in s.members if _lacks_evaluation_curve(s, m)
+    }:
+        yield (
+            f"There is no evaluation curve of {labels.some_of(no_curve)}. A curve needs two "
+            "steps at which all of a configuration's runs were evaluated."
+        )
     if missing:
         yield (
             f"Some intervals{whose(missing)} are missing. A bootstrap needs 2 seeds on "
@@ -264,38 +271,50 @@ def _training_history(suite: Suite, member: Member) -> _History:
     """Ends with the shortest run. A window in which no game ended keeps the last mean."""
     end = min(run.reached for run in member.runs_in(suite.arenas))
     width = curves.window_width(end)
-    count = -(-end // width)
 
     def means(run: Run) -> np.ndarray:
-        games = run.games[run.games.step <= end]
-        found = scores.window_means(games.step, games.score, width, count)
-        latest = np.where(np.isfinite(found), np.arange(count), 0)
+        games = run.counted_games[run.counted_games.step <= end]
+        found = curves.means_until(games.step, games.score, end, width)
+        latest = np.where(np.isfinite(found), np.arange(len(found)), 0)
         return found[np.maximum.accumulate(latest)]
 
     values = [np.array(list(map(means, member.runs[a]))) for a in suite.arenas]
-    return [(k * width, min((k + 1) * width, end)) for k in range(count)], values
+    return curves.windows(end, width), values
 
 
 def _evaluation_history(suite: Suite, member: Member) -> _History:
     """Has the steps at which every run was evaluated, if there are two or more."""
-    logs = [
-        [
-            run.logs[EVALUATIONS].get(a.measure.removeprefix("-"))
-            for run in member.runs[a]
-        ]
-        for a in suite.arenas
-    ]
-    by_step = [
-        [{} if log is None else dict(zip(log.step, log.value)) for log in own]
-        for own in logs
-    ]
-    steps = sorted(set.intersection(*(set(run) for own in by_step for run in own)))
+    logs = _evaluations(suite, member)
+    if len(logs) < len(member.runs_in(suite.arenas)):
+        return [], []
+    lined_up = curves.lined_up(list(logs.values()), max(run.num_envs for run in logs))
+    by_step = {run: dict(zip(own, logs[run].value)) for run, own in zip(logs, lined_up)}
+    steps = sorted(set.intersection(*map(set, by_step.values())))
     if len(steps) < 2:
         return [], []
     steps = steps[::-1][:: -(-len(steps) // _EVALUATIONS)][::-1]
     values = [
         measures.sign(arena.measure)
-        * np.array([[run[step] for step in steps] for run in own])
-        for arena, own in zip(suite.arenas, by_step)
+        * np.array([[by_step[run][s] for s in steps] for run in member.runs[arena]])
+        for arena in suite.arenas
     ]
     return [(int(step), int(step)) for step in steps], values
+
+
+def _evaluations(suite: Suite, member: Member) -> dict[Run, np.recarray]:
+    """Returns the logged values of its arena's measure, for each run that has any."""
+    return {
+        run: log
+        for arena in suite.arenas
+        for run in member.runs.get(arena, ())
+        if (log := run.logs[EVALUATIONS].get(arena.measure.removeprefix("-")))
+        is not None
+    }
+
+
+def _lacks_evaluation_curve(suite: Suite, member: Member) -> bool:
+    """Returns whether runs that were evaluated along the way give no curve."""
+    if suite.kind != "evaluation" or suite.is_raw or not suite.is_drawn:
+        return False
+    is_repeated = any(len(log) > 1 for log in _evaluations(suite, member).values())
+    return is_repeated and not _evaluation_history(suite, member)[0]

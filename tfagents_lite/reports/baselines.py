@@ -2,7 +2,7 @@
 
 import collections
 import dataclasses
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -34,7 +34,8 @@ def join(
 
     Results on only some of a suite's environments get a suite of their own, on those.
     """
-    tables, notes = _read_tables(others)
+    ours = {a.env: None for suite in suites for a in suite.arenas}
+    tables, notes = _read_tables(others, ours)
     joined = []
     for suite in suites:
         if not suite.is_drawn:
@@ -78,9 +79,13 @@ def _on_shared(suite: Suite, outsiders: Sequence[Member]) -> list[Suite]:
 
 
 def _read_tables(
-    paths: Sequence[str],
+    paths: Sequence[str], envs: Collection[str]
 ) -> tuple[dict[str, tuple[str, dict[str, list[float]]]], list[str]]:
-    """Returns the file and the scores of each agent, by the name that it is shown under."""
+    """Returns the file and the scores of each agent, by the name that it is shown under.
+
+    Args:
+        envs: Those on which the user's runs have scores. A note names a file's others.
+    """
     tables = {}
     notes = []
     for path in dict.fromkeys(Path(name).expanduser() for name in paths):
@@ -94,6 +99,15 @@ def _read_tables(
             tables[name] = path.name, scores
         if skipped:
             notes.append(f"{skipped:,} row(s) of {path.name} have no score.")
+        unmatched = set().union(*agents.values()) - set(map(score_table.key, envs))
+        if unmatched:
+            names = [
+                v for k, v in score_table.spellings(path).items() if k in unmatched
+            ]
+            notes.append(
+                f"The scores in {path.name} on {labels.some_of(names)} are left out, because "
+                f"yours are on {labels.some_of(envs) if envs else 'no environment'}."
+            )
     return tables, notes
 
 

@@ -12,7 +12,7 @@ from matplotlib import lines, style, ticker
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from tfagents_lite.reports import dopamine, labels
+from tfagents_lite.reports import dopamine, labels, runs
 from tfagents_lite.reports.tables import Report, Row, grouped
 
 CREATOR = "tfagents-lite report"
@@ -116,9 +116,10 @@ def plot_learning(axes: Axes, report: Report, env: str, styles: Styles) -> None:
 
 
 def column(rows: list[Row], styles: Styles) -> Figure:
-    """Draws the rows of 'plots' that are of one column and environment."""
+    """Draws the rows of 'plots' that are of one log, column and environment."""
     chart, axes = _lines(rows[0]["env"], rows, "step", "value", styles)
-    axes.set(ylabel=_wrapped(rows[0]["column"], 30))
+    phase = "evaluation" if rows[0]["log"] == runs.EVALUATIONS else "training"
+    axes.set(ylabel=_wrapped(f"{rows[0]['column']} ({phase})", 30))
     _step_axis(axes, max(_column(rows, "step")))
     return chart
 

@@ -19,29 +19,52 @@ def window_width(steps: int) -> int:
     return int(scores.round_number(max(steps / _POINTS, 1)))
 
 
-def against_steps(
-    seeds: Sequence[Run], width: int, whole: bool = False
-) -> Iterator[dict[str, Any]]:
-    """Yields the training return in each window: if `whole`, of seeds that got through it."""
-    reached = max(run.reached for run in seeds)
-    means = []
-    for run in seeds:
-        count = run.reached // width if whole else -(-reached // width)
-        means.append(scores.window_means(run.games.step, run.games.score, width, count))
+def windows(end: int, width: int) -> list[tuple[int, int]]:
+    """Returns the bounds of each window up to `end`. The last takes in what is left over."""
+    starts = range(0, max(end - width, 0) + 1, width)
+    return list(itertools.pairwise([*starts, end]))
+
+
+def means_until(
+    steps: np.ndarray, returns: np.ndarray, end: int, width: int
+) -> np.ndarray:
+    """Returns the mean return in each of `windows`. Later games count in the last."""
+    count = len(windows(end, width))
+    return scores.window_means(steps.clip(max=count * width), returns, width, count)
+
+
+def against_steps(seeds: Sequence[Run], width: int) -> Iterator[dict[str, Any]]:
+    """Yields the training return in each of `windows`."""
+    bounds = windows(max(run.reached for run in seeds), width)
+    means = [
+        means_until(run.counted_games.step, run.counted_games.score, run.reached, width)
+        for run in seeds
+    ]
     for k, point in _over_seeds(means, "return"):
-        yield {"from_step": k * width, "step": min((k + 1) * width, reached), **point}
+        yield {"from_step": bounds[k][0], "step": bounds[k][1], **point}
+
+
+def by_iteration(seeds: Sequence[Run], width: int) -> Iterator[dict[str, Any]]:
+    """Yields the return of all games in each completed window, as Dopamine counts it."""
+    means = [
+        scores.window_means(r.games.step, r.games.score, width, r.reached // width)
+        for r in seeds
+    ]
+    for k, point in _over_seeds(means, "return"):
+        yield {"from_step": k * width, "step": (k + 1) * width, **point}
 
 
 def against_hours(seeds: Sequence[Run]) -> Iterator[dict[str, Any]]:
     """Yields the training return in each window of time, at its middle."""
-    timed = [run.games[np.isfinite(run.games.seconds)] for run in seeds]
+    timed = [r.counted_games[np.isfinite(r.counted_games.seconds)] for r in seeds]
     longest = max(games.seconds.max(initial=0) for games in timed)
     if longest <= 0:
         return
     means = []
     for games in timed:
-        windows = np.ceil(games.seconds / longest * _POINTS)
-        means.append(scores.window_means(windows, games.score, 1, _POINTS))
+        times = games.seconds / longest * _POINTS
+        end = int(times.max(initial=0))
+        means.append(means_until(np.ceil(times), games.score, end, 1))
     for k, point in _over_seeds(means, "return"):
         yield {"hours": float((k + 0.5) / _POINTS * longest / 3600), **point}
 
@@ -74,12 +97,33 @@ def of_columns(
         series = [run.logs[log][column] for run in seeds if column in run.logs[log]]
         if not series:
             continue
+        num_envs = max(run.num_envs for run in seeds)
+        # A row that was due at a window's end, and came just after it, stays in that window.
+        due = [steps - (num_envs - 1) for steps in lined_up(series, num_envs)]
         steps = np.concatenate([one.step for one in series])
         count = int(steps.max()) // width + 1
-        middles = scores.window_means(steps, steps, width, count)
-        means = [scores.window_means(s.step, s.value, width, count) for s in series]
+        middles = scores.window_means(np.concatenate(due), steps, width, count)
+        means = [
+            scores.window_means(own, one.value, width, count)
+            for own, one in zip(due, series)
+        ]
         for k, point in _over_seeds(means, "value"):
             yield {"log": log, "column": column, "step": round(middles[k]), **point}
+
+
+def lined_up(series: Sequence[np.recarray], num_envs: int) -> list[np.ndarray]:
+    """Returns the steps of each series, with one step for rows that were due together.
+
+    A run takes up to `num_envs` steps at once, so a row can be late by fewer than that.
+    """
+    starts: list[int] = []
+    for step in np.unique(np.concatenate([one.step for one in series])):
+        if not starts or step - starts[-1] >= num_envs:
+            starts.append(step)
+    return [
+        np.take(starts, np.searchsorted(starts, one.step, side="right") - 1)
+        for one in series
+    ]
 
 
 def _over_seeds(

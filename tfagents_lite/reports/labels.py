@@ -1,6 +1,7 @@
 """Names each run's configuration. Two runs share a name only if their settings are equal."""
 
 import collections
+import re
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
@@ -9,6 +10,9 @@ from tfagents_lite.reports import configs, dopamine, finals, matching
 from tfagents_lite.reports.defaults import defaults
 from tfagents_lite.reports.runs import Run
 from tfagents_lite.settings import redaction
+
+# Like the environment, the data are for the user to give, and are no part of a preset.
+_DATA = re.compile(r".*\.dataset|(.*/)?Columns\..*")
 
 
 def label_runs(runs: Sequence[Run]) -> list[str]:
@@ -71,7 +75,11 @@ def departures(label: str, run: Run) -> list[str]:
     if run.preset not in presets.summaries():
         return []
     _, differences = matching.nearest_preset(run.settings, [run.preset], True)
-    return sorted(name for name in differences if f", {name}=" not in label)
+    return sorted(
+        name
+        for name in differences
+        if f", {name}=" not in label and not _DATA.fullmatch(name)
+    )
 
 
 def some_of(names: Collection[str]) -> str:

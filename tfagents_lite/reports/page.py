@@ -7,7 +7,7 @@ from html import escape
 from tfagents_lite.reports import figures, output, ranking, scales
 from tfagents_lite.reports.figures import Figure
 from tfagents_lite.reports.suites import Suite
-from tfagents_lite.reports.tables import Report, Row
+from tfagents_lite.reports.tables import Report, Row, grouped
 
 START = '<!doctype html>\n<meta name="generator" content="tfagents-lite">'
 
@@ -28,9 +28,12 @@ img { max-width: 100% } img:not(.wide) { width: 100% }
 .table { max-height: 32rem; overflow: auto; margin: 1rem 0 }
 table { border-collapse: collapse; font-size: 13px; font-variant-numeric: tabular-nums }
 th, td { padding: .25rem .6rem; border-bottom: 1px solid #ddd; text-align: right;
-         white-space: nowrap }
-@media (max-width: 48rem) { td.text { white-space: normal; overflow-wrap: normal } }
-th { position: sticky; top: 0; background: #f3f3f3 } .text { text-align: left }
+         overflow-wrap: normal }
+td { white-space: nowrap } .text { text-align: left; white-space: normal }
+td.name { overflow-wrap: anywhere; min-width: 10rem }
+th { position: sticky; top: 0; background: #f3f3f3 }
+td[colspan] { font-weight: bold; padding-top: .7rem }
+@media (max-width: 48rem) { th, td { padding: .25rem .3rem } }
 </style>
 <h1>Training report</h1>
 """
@@ -63,6 +66,10 @@ _METHODS = {
     "scales": "The environments of each comparison, and the scores that count as 0 and 1.",
     "runs": "The CSV file beside this page has these tables, and the points of the figures.",
 }
+# A narrow screen shows only the first few.
+_RANKING_COLUMNS = """
+    rank configuration score verdict lead noise within_noise_of low high runs unfinished
+""".split()
 _SCORES = {
     "evaluation": "A run's score is its final evaluation.",
     "training": "A run's score is the mean return of its last 100 training games.",
@@ -145,21 +152,39 @@ def _images(drawn: Sequence[Figure]) -> Iterator[str]:
 def _tables(report: Report, *names: str) -> Iterator[tuple[str, list[str]]]:
     for name in names:
         if rows := report.tables[name]:
-            # A long table scrolls, so the ranking over all environments goes to its top.
-            rows = sorted(rows, key=lambda row: row.get("env") != ranking.ALL)
-            yield output.TITLES[name], [f"<p>{_METHODS[name]}</p>", _table(rows)]
+            table = _ranking(rows) if name == "ranking" else _table(rows)
+            yield output.TITLES[name], [f"<p>{_METHODS[name]}</p>", table]
+
+
+def _ranking(rows: list[Row]) -> str:
+    """Names each environment and its measure once, above its rows."""
+    used = output.columns(rows)
+    columns = {key: used[key] for key in _RANKING_COLUMNS if key in used}
+    # A long table scrolls, so the ranking over all environments goes to its top.
+    rows = sorted(rows, key=lambda row: row["env"] != ranking.ALL)
+    lines = []
+    for (env, measure), own in grouped(rows, "env", "measure").items():
+        title = escape(output.cell(f"{env}, by {measure}"))
+        lines.append(f"<tr><td class=text colspan={len(columns)}>{title}</td></tr>\n")
+        lines += [_line("td", columns, row) for row in own]
+    return _with_header(columns, lines)
 
 
 def _table(rows: list[Row]) -> str:
     columns = output.columns(rows)
+    return _with_header(columns, [_line("td", columns, row) for row in rows])
 
-    def line(tag: str, row: Row) -> str:
-        cells = (
-            f"<{tag}{' class=text' * is_text}>{escape(output.cell(row[key]))}</{tag}>"
-            for key, is_text in columns.items()
+
+def _with_header(columns: dict[str, bool], lines: list[str]) -> str:
+    header = _line("th", columns, {key: key.replace("_", " ") for key in columns})
+    return f'<div class="table"><table>\n{header}{"".join(lines)}</table></div>'
+
+
+def _line(tag: str, columns: dict[str, bool], row: Row) -> str:
+    cells = []
+    for key, is_text in columns.items():
+        look = (
+            ' class="text name"' if key == "configuration" else " class=text" * is_text
         )
-        return f"<tr>{''.join(cells)}</tr>\n"
-
-    header = line("th", {key: key.replace("_", " ") for key in columns})
-    body = "".join(line("td", row) for row in rows)
-    return f'<div class="table"><table>\n{header}{body}</table></div>'
+        cells.append(f"<{tag}{look}>{escape(output.cell(row[key]))}</{tag}>")
+    return f"<tr>{''.join(cells)}</tr>\n"

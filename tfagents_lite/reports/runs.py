@@ -19,6 +19,8 @@ METRICS = "metrics.csv"
 EVALUATIONS = "evaluations.csv"
 PRESET_FOLDER = "preset="
 """How the name starts of the folder in which `sweep --presets` keeps a preset's runs."""
+UNNAMED = "(unnamed)"
+"""The `env` of a run that gives no id."""
 _FINAL_GAMES = 100
 _GAME_COLUMNS = ("step", "return", "length", "env", "seconds")
 
@@ -30,7 +32,10 @@ class Run:
     Attributes:
         settings: Those that shape a score, apart from the environment and the seed.
         games: Each training game's `step`, `score`, `length`, `env` and `seconds`, in the
-            order in which they ended. `seconds` is NaN if the log does not say.
+            order in which they ended. `seconds` is NaN if the log does not say,
+            and `env` is -1.
+        num_envs: How many copies of the environment it trains on.
+        early_games: How many of `games` ended before every copy had finished a game.
         goal: The step at which the run is to stop.
         reached: The last step that the logs show.
         finished: Whether it has saved at its goal, or a callback has ended it.
@@ -51,6 +56,8 @@ class Run:
     seed: int | None
     settings: Settings
     games: np.recarray
+    num_envs: int
+    early_games: int
     goal: int
     reached: int
     finished: bool
@@ -62,6 +69,11 @@ class Run:
     tune: Path | None
     trial: str | None
     preset: str | None
+
+    @property
+    def counted_games(self) -> np.recarray:
+        """All but the early games, which are only the shortest of those that had begun."""
+        return self.games[self.early_games :].view(np.recarray)
 
 
 Groups = dict[tuple[str, str], list[Run]]
@@ -79,7 +91,7 @@ class BadRun:
 def final_scores(runs: Sequence[Run], measure: str) -> list[float]:
     """Returns the score of each run that has one. Higher is better."""
     if measure == measures.TRAINING:
-        last_games = [run.games.score[-_FINAL_GAMES:] for run in runs]
+        last_games = [run.counted_games.score[-_FINAL_GAMES:] for run in runs]
         return [float(returns.mean()) for returns in last_games if len(returns)]
     scores = [measures.score(run.evaluation, measure) for run in runs]
     return [score for score in scores if score is not None]
@@ -160,10 +172,12 @@ def _read(folder: Path, name: str, settings: Settings) -> Run:
     tune, trial = _place_in_tune(folder.resolve())
     return Run(
         name=name,
-        env=redaction.redact("", env) if isinstance(env, str) else "(unnamed)",
+        env=redaction.redact("", env) if isinstance(env, str) else UNNAMED,
         seed=_integer(settings, "Runner.seed", 0),
         settings=configs.shaping(settings) | record.earlier_values,
         games=games,
+        num_envs=num_envs,
+        early_games=_early_games(games, num_envs),
         goal=goal,
         reached=reached,
         finished=finished,
@@ -239,7 +253,7 @@ def _read_games(path: Path) -> np.recarray:
             raise errors.UserError(f"{path}, line {line}: it repeats line {first}.")
     # Shorter names come first, so that environment 10 follows environment 9.
     names = sorted(set(envs), key=lambda name: (len(name), name))
-    numbers = {name: number for number, name in enumerate(names)}
+    numbers = {name: number if name else -1 for number, name in enumerate(names)}
     return _in_order(
         steps, returns, lengths, np.array([numbers[x] for x in envs]), seconds
     )
@@ -279,6 +293,15 @@ def _check_none_lost(folder: Path, games: np.recarray, metrics: csv_logs.Log) ->
                 f"{folder / 'episodes.csv'} has lost rows: it holds {kept} of the "
                 f"{ended:.0f} games that metrics.csv counts by step {row['step']}."
             )
+
+
+def _early_games(games: np.recarray, num_envs: int) -> int:
+    envs, firsts = np.unique(games.env, return_index=True)
+    if -1 in envs:
+        return 0
+    if len(envs) < num_envs:
+        return len(games)
+    return int((games.step < games.step[firsts.max()]).sum())
 
 
 def _steps_in_no_game(games: np.recarray, num_envs: int) -> int:

@@ -25,12 +25,21 @@ _ROLES = {
 _MAX_BYTES = 16 << 20
 _MISSING = ("", "na", "n/a", "#n/a", "nan", "null", "none", "-")
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?", re.ASCII | re.I)
+_MODULE = re.compile(r"^[\w.]+:(?=.+-v\d+$)", re.I)
 _MAYBE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}([.,])\d{3}")
 
 
 def key(env: str) -> str:
-    """Returns one spelling for 'ALE/MsPacman-v5', 'ms_pacman' and 'Ms. Pac-Man'."""
-    return _folded(games.game_of(env) or env)
+    """Returns one spelling for 'ALE/MsPacman-v5', 'ms_pacman' and 'Ms. Pac-Man'.
+
+    The module before an id, as in 'ferry:Ferry-v0', only says where the id is registered.
+    """
+    return _folded(games.game_of(env) or _MODULE.sub("", env))
+
+
+def spellings(path: Path) -> dict[str, str]:
+    """Returns, by `key`, how the file spells each environment."""
+    return {key(row["env"]): row["env"] for row in _rows(path, _text(path))[1].values()}
 
 
 def read(path: Path) -> tuple[Scores, int]:

@@ -24,7 +24,14 @@ from tfagents_lite.reports import (
     scores,
     suites,
 )
-from tfagents_lite.reports.runs import BadRun, Groups, Run, final_scores
+from tfagents_lite.reports.runs import (
+    EVALUATIONS,
+    UNNAMED,
+    BadRun,
+    Groups,
+    Run,
+    final_scores,
+)
 
 Row = dict[str, Any]
 
@@ -74,6 +81,8 @@ def build(
     published, notes = _published(groups, reference) if reference else ({}, [])
     ranked, on_tasks = ranking.rank(groups)
     notes += [
+        *_without_environment(groups),
+        *_on_early_games(runs),
         *_cautions(groups),
         *on_tasks,
         *_differences(groups),
@@ -128,6 +137,42 @@ def grouped(rows: list[Row], *keys: str) -> dict[tuple, list[Row]]:
     for row in rows:
         groups.setdefault(tuple(row[key] for key in keys), []).append(row)
     return groups
+
+
+def _without_environment(groups: Groups) -> Iterator[str]:
+    names = {
+        label: None
+        for (label, env), (run, *_) in groups.items()
+        if env == UNNAMED and not len(run.games)
+        if measures.RETURN not in run.logs[EVALUATIONS]
+        if any(v for name, v in run.settings.items() if name.endswith(".dataset"))
+        if not any(
+            v for name, v in run.settings.items() if name.endswith("make_env.env")
+        )
+    }
+    if names:
+        yield (
+            f"The runs of {labels.some_of(names)} learned from a dataset with no "
+            "environment, so they have no returns. To score runs in an environment, give "
+            "--env to `train` or --envs to `sweep`. Without one, `tfagents-lite estimate` "
+            "estimates a run's return from the dataset."
+        )
+
+
+def _on_early_games(runs: Sequence[Run]) -> Iterator[str]:
+    early = [run for run in runs if run.early_games]
+    if steps := [run.counted_games.step[0] for run in early if len(run.counted_games)]:
+        yield (
+            f"The training returns of {len(steps):,} run(s) start when every copy of the "
+            f"environment has finished a game, which is by step {max(steps):,.0f}. The games "
+            "that ended earlier are left out, because they are only the shortest."
+        )
+    if names := [run.name for run in early if not len(run.counted_games)]:
+        yield (
+            f"There is no training return or curve for {labels.some_of(names)}, where some "
+            "copies of the environment have not finished a game. The games that have ended "
+            "are only the shortest."
+        )
 
 
 def _cautions(groups: Groups) -> Iterator[str]:
@@ -228,7 +273,8 @@ def _published(
             )
         elif max(run.reached for run in seeds) < dopamine.ITERATION_STEPS:
             notes.append(
-                f"{label} on {env} has yet to reach the first published point."
+                f"{label} on {env} has yet to reach the first published point, which is at "
+                f"step {dopamine.ITERATION_STEPS:,}."
             )
         else:
             published[label, env] = theirs
@@ -257,7 +303,7 @@ def _details(run: Run) -> Row:
 def _comparison(seeds: list[Run], published: np.ndarray | None) -> Iterator[Row]:
     if published is None:
         return
-    for row in curves.against_steps(seeds, dopamine.ITERATION_STEPS, whole=True):
+    for row in curves.by_iteration(seeds, dopamine.ITERATION_STEPS):
         if (k := row["from_step"] // dopamine.ITERATION_STEPS) < published.shape[1]:
             theirs = published[:, k]
             difference = row["return"] - float(theirs.mean())
