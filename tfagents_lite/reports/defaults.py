@@ -22,9 +22,11 @@ def defaults() -> dict[str, Any]:
     classes = {
         n.name: n for m in modules for n in m.body if isinstance(n, ast.ClassDef)
     }
+    importable = {k: v for module in modules for k, v in _constants(module).items()}
     return {
-        f"{node.name}.{argument}": _value(expression, module)
+        f"{node.name}.{argument}": _value(expression, constants)
         for module in modules
+        for constants in [importable | _constants(module)]
         for node in module.body
         if isinstance(node, ast.ClassDef | ast.FunctionDef)
         if any("gin.configurable" in ast.unparse(d) for d in node.decorator_list)
@@ -51,13 +53,17 @@ def _arguments(
     return fields
 
 
-def _value(expression: ast.expr, module: ast.Module) -> Any:
-    """Evaluates a literal, a constant of the module, or the name of a class or function."""
+def _constants(module: ast.Module) -> dict[str, ast.expr]:
+    assignments = [node for node in module.body if isinstance(node, ast.Assign)]
+    return {ast.unparse(node.targets[0]): node.value for node in assignments}
+
+
+def _value(expression: ast.expr, constants: dict[str, ast.expr]) -> Any:
+    """Evaluates a literal, a constant, or the name of a class or function."""
     if not isinstance(expression, ast.Name | ast.Attribute):
         value = ast.literal_eval(expression)
         return list(value) if isinstance(value, tuple) else value
     name = ast.unparse(expression)
-    for node in module.body:
-        if isinstance(node, ast.Assign) and ast.unparse(node.targets[0]) == name:
-            return _value(node.value, module)
+    if name in constants:
+        return _value(constants[name], constants)
     return "@" + name.rpartition(".")[2]
