@@ -38,8 +38,9 @@ def follow(page, folder, added_flags):
 
 def results_in(printed):
     """Returns the results of `eval` on CartPole and on the shops, and then `evaluate`'s."""
-    *commands, function = [x for x in printed.splitlines() if x.startswith("{")]
-    return *map(json.loads, commands), ast.literal_eval(function)
+    results = [x for x in printed.splitlines() if x.startswith("{")]
+    cartpole, _played, shops, function = results
+    return json.loads(cartpole), json.loads(shops), ast.literal_eval(function)
 
 
 def costs_in(printed):
