@@ -9,9 +9,8 @@ import numpy as np
 from tfagents_lite import errors, specs
 from tfagents_lite.replay import gather
 from tfagents_lite.replay.buffer import Batch, ReplayBuffer, StacksAt
-from tfagents_lite.replay.goal_checks import GoalChecks
+from tfagents_lite.replay.goal_checks import ACHIEVED, DESIRED, GoalChecks
 
-ACHIEVED, DESIRED = specs.GOAL_KEYS
 _GOALS = "desired_goals"
 
 
@@ -114,9 +113,8 @@ class HindsightReplay(ReplayBuffer):
         self._checks.compare(steps, stored, computed, stays, ends_by_goal & ~ended)
         self._checks.watch(computed, reward)
         reward += stays * (stored - computed)
-        if (
-            self._spec.clips_rewards
-        ):  # Clipping has hidden how large a crash's cost was.
+        if self._spec.clips_rewards:
+            # Clipping has hidden how large a crash's cost was.
             reward = np.where(stays & (abs(stored) == 1), stored, reward.clip(-1, 1))
         return reward, goals.terminated(achieved, goal) | stays
 
