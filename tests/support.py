@@ -4,6 +4,7 @@ import contextlib
 import csv
 import functools
 import os
+import resource
 import subprocess
 import sys
 from pathlib import Path
@@ -164,6 +165,24 @@ def run(arguments, timeout=600, **options):
         timeout=timeout,
         **options,
     )
+
+
+@contextlib.contextmanager
+def files_of_at_most(size):
+    """Makes longer writes fail, as on a full disk, also in the processes that it starts.
+
+    Python must write no bytecode meanwhile. It does not notice a short write, so a module
+    that was first imported here would be left broken for every other process.
+    """
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(sys, "dont_write_bytecode", True)
+        patch.setenv("PYTHONDONTWRITEBYTECODE", "1")
+        resource.setrlimit(resource.RLIMIT_FSIZE, (size, limits[1]))
+        try:
+            yield
+        finally:
+            resource.setrlimit(resource.RLIMIT_FSIZE, limits)
 
 
 def flags(bindings):

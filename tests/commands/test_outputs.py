@@ -1,13 +1,12 @@
 """What `export`, `play` and `record` write arrives whole, or leaves nothing behind."""
 
-import contextlib
+import importlib
 import os
-import resource
 import signal
 import sys
 
 import pytest
-from support import run
+from support import files_of_at_most, run
 from untrained import make_run
 
 import tfagents_lite
@@ -45,14 +44,19 @@ def trained(tmp_path_factory):
     return make_run(tmp_path_factory.mktemp("trained"), "dqn", "CartPole-v1")
 
 
-@contextlib.contextmanager
-def files_of_at_most(size):
-    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
-    resource.setrlimit(resource.RLIMIT_FSIZE, (size, limits[1]))
-    try:
-        yield
-    finally:
-        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+def test_the_limit_on_files_breaks_no_module_that_is_imported_under_it(
+    tmp_path, monkeypatch
+):
+    for name in ("imported_here", "imported_by_a_child"):
+        (tmp_path / f"{name}.py").write_text(f"TEXT = {'x' * 2000!r}")
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(sys, "dont_write_bytecode", False)
+    monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
+    with files_of_at_most(1000):
+        importlib.import_module("imported_here")
+        run([sys.executable, "-c", "import imported_by_a_child"], cwd=tmp_path)
+    again = [sys.executable, "-c", "import imported_here, imported_by_a_child"]
+    assert run(again, cwd=tmp_path).stderr == ""
 
 
 @pytest.mark.parametrize("name", WRITERS)

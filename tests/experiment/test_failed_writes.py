@@ -4,13 +4,11 @@ import errno
 import io
 import os
 import re
-import resource
 import shutil
-import signal
 from pathlib import Path
 
 import pytest
-from support import QUICK_DQN, StopAt, assert_same_run
+from support import QUICK_DQN, StopAt, assert_same_run, files_of_at_most
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import tfagents_lite
@@ -170,15 +168,9 @@ def test_a_folder_that_cannot_be_written_is_explained(
 
 
 def test_a_real_limit_on_file_size_is_explained(originals, tmp_path):
-    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
-    handler = signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
-    resource.setrlimit(resource.RLIMIT_FSIZE, (100, limits[1]))
-    try:
-        with pytest.raises(UserError, match="Could not write.*File too large"):
+    with pytest.raises(UserError, match="Could not write.*File too large"):
+        with files_of_at_most(100):
             train(tmp_path)
-    finally:
-        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
-        signal.signal(signal.SIGXFSZ, handler)
     train(tmp_path)
     assert_same_run(originals / "whole", tmp_path)
 
