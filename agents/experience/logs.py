@@ -12,12 +12,14 @@ import tensorflow as tf
 from tfagents_lite import datasets, errors, specs
 from tfagents_lite.agents.acting.actor import Decision
 from tfagents_lite.agents.acting.networks import Networks
+from tfagents_lite.agents.experience.hindsight import HindsightReader
 from tfagents_lite.agents.experience.protocol import (
     Draw,
     Drawer,
     Experience,
     another_dataset,
 )
+from tfagents_lite.agents.experience.reader import Reader
 from tfagents_lite.agents.experience.replay import ReplayExperience
 from tfagents_lite.agents.experience.sampled import SampledExperience
 from tfagents_lite.datasets.as_replay import as_replay
@@ -26,17 +28,16 @@ from tfagents_lite.replay import ReplayBuffer
 
 _log = logging.getLogger(__name__)
 
-_BATCHES_FOR_STATISTICS = 40
-
 
 def transitions_for(networks: Networks, *arguments: Any) -> Experience:
-    """Returns the experience that an off-policy agent's `dataset_fraction` asks for."""
+    """Returns the experience that an off-policy agent's settings ask for."""
     settings = networks.settings
+    reader = HindsightReader if settings.hindsight else Reader
     if settings.dataset_fraction == 1:
-        return LoggedExperience(networks, *arguments)
+        return LoggedExperience(networks, *arguments, reader=reader)
     if settings.dataset is None:
-        return ReplayExperience(networks, *arguments)
-    return MixedExperience(networks, *arguments)
+        return ReplayExperience(networks, *arguments, reader=reader)
+    return MixedExperience(networks, *arguments, reader=reader)
 
 
 class LoggedExperience(SampledExperience):
@@ -83,24 +84,15 @@ class LoggedExperience(SampledExperience):
         settings, data = self._settings, self.data
         if settings.get("replay", ReplayBuffer) is not ReplayBuffer:
             raise settings.unused("replay", "with a dataset, whose steps it never sees")
-        if settings.get("hindsight") and data.lacks_last_observations:
-            raise errors.UserError(
-                "Hindsight must know which goal each step achieved, and the dataset lacks the "
-                "observation after a step that terminated. Log each episode's last "
-                "observation too, or learn without hindsight."
-            )
-        buffer = as_replay(data, self._reader(), **arguments)
+        self._reader.check_dataset(data)
+        buffer = as_replay(data, self._reader.make_buffer, **arguments)
         _log.info(
             "Learning from %s logged transitions, of %s episode(s).",
             f"{len(buffer):,}",
             f"{len(data.starts):,}",
         )
         if settings.get("dataset_fraction", 1) == 1:
-            if settings.get("hindsight"):
-                batches = (buffer.sample(256) for _ in range(_BATCHES_FOR_STATISTICS))
-                self._scaling.fit_batches(batches)
-            else:
-                self._scaling.fit(data)
+            self._reader.fit_statistics(data, buffer)
         return buffer
 
 
@@ -111,9 +103,9 @@ class MixedExperience(ReplayExperience):
     key is below 0.
     """
 
-    def __init__(self, *arguments: Any) -> None:
-        super().__init__(*arguments)
-        self._logs = LoggedExperience(*arguments)
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        self._logs = LoggedExperience(*arguments, **options)
 
     @property
     def logs(self) -> LoggedExperience:

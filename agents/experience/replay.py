@@ -17,8 +17,8 @@ _BOOKKEEPING_BYTES = 20  # For each step: its reward, age, flags and priority.
 class ReplayExperience(SampledExperience):
     """Stores the agent's own steps, and gives `Batch`es of transitions."""
 
-    def __init__(self, *arguments: Any) -> None:
-        super().__init__(*arguments)
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options)
         task = self._task
         self._overlaps = task.overlap and not task.debug
         self._most_steps = min(self._settings.replay_capacity, task.total_steps)
@@ -74,7 +74,7 @@ class ReplayExperience(SampledExperience):
 
     def _make_replay(self, most_rows: int, **arguments: Any) -> ReplayBuffer:
         capacity = min(self._settings.replay_capacity, most_rows)
-        return self._reader()(capacity=capacity, **arguments)
+        return self._reader.make_buffer(capacity=capacity, **arguments)
 
     def _can_sample(self) -> bool:
         return True

@@ -11,6 +11,7 @@ import tensorflow as tf
 from tfagents_lite import errors, schedules, specs
 from tfagents_lite.agents.acting.networks import Networks
 from tfagents_lite.agents.experience.protocol import Draw, Experience, check_batch_fits
+from tfagents_lite.agents.experience.reader import Reader
 from tfagents_lite.agents.experience.replay_mirror import (
     ReplayMirror,
     make_mirror,
@@ -25,7 +26,6 @@ from tfagents_lite.replay import (
     UniformSampler,
     gather,
 )
-from tfagents_lite.replay.hindsight import HindsightReplay
 
 _SAMPLERS = {"uniform": UniformSampler, "prioritized": PrioritizedSampler}
 
@@ -35,6 +35,7 @@ class SampledExperience(Experience):
 
     Args:
         returns_clock: From the agent's step to where the schedules of n and gamma stand.
+        reader: The class that says how its steps are read.
     """
 
     def __init__(
@@ -42,8 +43,10 @@ class SampledExperience(Experience):
         networks: Networks,
         rng: np.random.Generator,
         returns_clock: Callable[[int], int] = lambda step: step,
+        reader: type[Reader] = Reader,
     ) -> None:
         super().__init__(networks, rng)
+        self._reader = reader(networks)
         self._seed = int(rng.integers(2**62))
         self._future_steps = networks.auxiliary.future_steps
         self._returns_clock = returns_clock
@@ -80,14 +83,7 @@ class SampledExperience(Experience):
             self._stacks_that_fit = stacks
 
     def check_warm_start(self) -> None:
-        normalizer = self._scaling.normalizer
-        relabels = self._settings.get("hindsight") and self._task.spec.has_goals
-        if relabels and normalizer is not None and normalizer.clips_achieved_goals():
-            raise self._settings.unused(
-                "hindsight",
-                "with the warm start's statistics, which would clip its new goals. Train the "
-                "first run with hindsight too, or without normalize_observations",
-            )
+        self._reader.check_statistics()
 
     def draw(self, count: int, size: int, now: int) -> Draw:
         """Returns one batch [size, ...], or `count` of them [count, size, ...]."""
@@ -167,21 +163,6 @@ class SampledExperience(Experience):
 
     @abc.abstractmethod
     def _make_buffer(self, **arguments: Any) -> ReplayBuffer: ...
-
-    def _reader(self) -> Callable[..., ReplayBuffer]:
-        """Returns the class of the buffer."""
-        settings = self._settings
-        replay = settings.get("replay", ReplayBuffer)
-        if not settings.get("hindsight"):
-            return replay
-        obstacles = {
-            "with a replay class of your own": replay is not ReplayBuffer,
-            "with a bonus, which it cannot compute again": self._networks.auxiliary.has_bonus,
-            "with an auxiliary loss that looks several steps ahead": self._future_steps,
-        }
-        for reason in filter(obstacles.get, obstacles):
-            raise settings.unused("hindsight", reason)
-        return functools.partial(HindsightReplay, hindsight=settings.hindsight)
 
     def _batches_in_flight(self) -> int:
         return 1

@@ -1,6 +1,6 @@
 """Running statistics that make learning independent of a task's units."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 import keras
 import numpy as np
@@ -12,7 +12,6 @@ from tfagents_lite.agents.scaling.rewards import DiscountedReturns, RewardScale
 from tfagents_lite.networks import weights
 from tfagents_lite.networks.names import NamedLayers
 from tfagents_lite.networks.preprocessing import preprocess
-from tfagents_lite.replay import Batch
 
 _BYTES_AT_ONCE = 4 << 20
 
@@ -93,13 +92,10 @@ class Scaling:
                 self.normalizer.update(data.stacks(some))
         if REWARDS in self.updating and self.reward_scale:
             self.reward_scale.update(data.reward)
-        self.updating = frozenset()
+        self.freeze()
 
-    def fit_batches(self, batches: Iterable[Batch]) -> None:
-        """Does the same for a reader that changes what the dataset holds."""
-        for batch in batches if self.updating else ():
-            self.add_observations(batch.observation)
-            self.scale_replayed(tf.constant(batch.reward))
+    def freeze(self) -> None:
+        """Keeps the statistics as they are from now on."""
         self.updating = frozenset()
 
     def scale_replayed(

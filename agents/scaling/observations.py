@@ -74,11 +74,11 @@ class Normalizer(Statistics):
             leaves[i] = tf.clip_by_value(standard, -limit, limit)
         return specs.from_leaves(inputs, leaves)
 
-    def clips_achieved_goals(self) -> bool:
-        """Returns whether many an achieved goal would be clipped, if it were a desired one."""
+    def would_clip(self, key: str, in_place_of: str) -> bool:
+        """Returns whether many values of a Dict's part would be clipped under another key."""
         statistics = dict(zip(self._scales, zip(self.means, self.variances)))
-        achieved, desired = (specs.leaves(self._place_of(x)) for x in specs.GOAL_KEYS)
-        for own, other in zip(achieved, desired):
+        places = (specs.leaves(self._place_of(x)) for x in (key, in_place_of))
+        for own, other in zip(*places):
             if own in statistics and other in statistics:
                 mean, variance = (x.numpy() for x in statistics[own])
                 center, spread = (x.numpy() for x in statistics[other])
