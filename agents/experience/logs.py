@@ -32,12 +32,13 @@ _log = logging.getLogger(__name__)
 def transitions_for(networks: Networks, *arguments: Any) -> Experience:
     """Returns the experience that an off-policy agent's settings ask for."""
     settings = networks.settings
-    reader = HindsightReader if settings.hindsight else Reader
+    kind: Callable[..., Experience] = MixedExperience
     if settings.dataset_fraction == 1:
-        return LoggedExperience(networks, *arguments, reader=reader)
-    if settings.dataset is None:
-        return ReplayExperience(networks, *arguments, reader=reader)
-    return MixedExperience(networks, *arguments, reader=reader)
+        kind = LoggedExperience
+    elif settings.dataset is None:
+        kind = ReplayExperience
+    reader = HindsightReader if settings.hindsight else Reader
+    return kind(networks, *arguments, reader=reader)
 
 
 class LoggedExperience(SampledExperience):
