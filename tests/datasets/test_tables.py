@@ -4,6 +4,7 @@ import csv
 import datetime
 import gzip
 import io
+import re
 
 import gin
 import numpy as np
@@ -11,7 +12,7 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 from gymnasium import spaces
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from logged import EPISODES, NO_SPACES, expected_steps, steps_of
 
@@ -181,7 +182,7 @@ def test_a_fault_is_refused_by_the_files_own_row_and_column(read, old, new, mess
 
 
 def test_rows_keep_their_numbers_and_order_across_chunks(read, monkeypatch):
-    monkeypatch.setattr(files, "_CHUNK_BYTES", 64)
+    monkeypatch.setattr(files, "CHUNK_BYTES", 64)
     lines = [f"{i % 3},{-i},{i},{i % 2},1,0" if i % 7 else "#" for i in range(1, 60)]
     text = "\n".join(["ep,t,x,a,r,end", *lines])
     data = read(text)
@@ -228,6 +229,113 @@ def test_names_and_words_in_another_encoding_need_its_name(read):
             read(CLEAN.replace(old, new), **options)
         data = read(CLEAN.replace(old, new), encoding="cp1252", **options)
         assert new in str(data.spec.labels)
+
+
+def timed(times, name="when", **columns):
+    """Returns one episode's table, with a column that has no role."""
+    steps = range(len(times))
+    return {name: times, "x": [*steps], "a": [0] * len(times), "r": [*steps]} | columns
+
+
+def read_untimed(table, **columns):
+    return datasets.read(Columns(**NAMES | columns).read(table), NO_SPACES)
+
+
+@settings(max_examples=40)
+@given(
+    EPISODES,
+    st.sampled_from(list(MOMENTS)),
+    st.sampled_from(["csv", "parquet", "pandas"]),
+)
+def test_with_no_time_bound_rows_that_are_newest_first_are_refused(
+    tmp_path_factory, episodes, moment, form
+):
+    name = "Time (s)" if moment == "steps" else "recorded"
+    path = tmp_path_factory.mktemp("order") / f"logs.{form}"
+
+    def read_rows(rows, **columns):
+        table = pd.DataFrame(rows, columns=["ep", name, "x", "a", "r", "end"])
+        if form != "pandas":
+            getattr(table, f"to_{form}")(path)
+        columns = Columns(**NAMES, episode="ep", action_space=[0, 1, 2], **columns)
+        return datasets.read(
+            columns.read(table if form == "pandas" else path), NO_SPACES
+        )
+
+    assume(max(map(len, episodes)) > 1)
+    rows = rows_of(episodes, False, moment)
+    clean = read_rows(rows).fingerprint()
+    with pytest.raises(errors.UserError, match=re.escape(f"Columns.time = '{name}'")):
+        read_rows(rows[::-1])
+    assert read_rows(rows[::-1], time=name).fingerprint() == clean
+
+
+@pytest.mark.parametrize(
+    ("table", "columns"),
+    [
+        (timed([f"2024-03-0{day}" for day in (1, 5, 4, 2, 6, 7)]), {}),
+        (timed(["00:10", "00:00", None, "23:50", "23:40"]), {}),
+        (timed(["March 9, 2024"] * 2 + ["March 8, 2024"] * 2), {}),
+        (timed(pd.date_range("2024", periods=3)[::-1]), {}),
+        (timed([3, 2, 1, 0], "step"), {"observation": ["x", "step"]}),
+    ],
+)
+def test_other_signs_of_disorder_are_refused(table, columns):
+    with pytest.raises(errors.UserError, match="goes backwards within an episode"):
+        read_untimed(table, **columns)
+
+
+@pytest.mark.parametrize(
+    ("table", "columns"),
+    [
+        (timed(["23:40", "23:50", "00:00", "00:10"]), {}),
+        (timed(["01/12/2024", "02/11/2024", "03/10/2024"]), {}),
+        (timed([3, 2, 1, 0], "time_left", T=[90, 80, 70, 60]), {}),
+        (timed([3, 2, 1, 0], "time", step=[0, 1, 2, 3]), {}),
+        (timed([5, 9, 4, 2, 7], "time"), {"observation": ["x", "time"]}),
+        (timed([0, 1, 0, 1], "step", end=[0, 1, 0, 1]), {"truncated": "end"}),
+        (timed(["late", "early", "soon"], "time"), {}),
+        (timed([None, None], "time"), {}),
+    ],
+)
+def test_columns_that_show_no_disorder_leave_the_rows_as_they_are(table, columns):
+    assert read_untimed(table, **columns).observation[:, 0].tolist() == table["x"]
+
+
+def test_with_no_times_endings_in_first_rows_are_refused(read):
+    header, *lines = CLEAN.replace("ep,t", "ep,u").split()
+    with pytest.raises(errors.UserError, match="row 4, column 'end'.* newest first"):
+        read("\n".join([header, *lines[::-1]]), time=None)
+
+
+@pytest.mark.parametrize(
+    "row", ["Total,2,1241.75,Heat,1.5,1", "2 Average:,,3.5,,,", "GRAND TOTAL,1.5"]
+)
+@pytest.mark.parametrize("episode", ["ep", None])
+def test_a_row_of_totals_is_left_out(read, row, episode):
+    clean = read(CLEAN, episode=episode, time=None)
+    for text in (CLEAN + row, CLEAN.replace("2,0,3", f"{row}\n2,0,3")):
+        data = read(text, episode=episode, time=None)
+        assert (data.fingerprint(), data.spec) == (clean.fingerprint(), clean.spec)
+
+
+def test_among_words_a_first_cell_that_names_a_statistic_is_data(read):
+    text = "a,x,r,né\nlow,0,0,é\naverage,1,0,é\nmax,2,0,é"
+    data = read(text, episode=None, time=None, terminated=None, saved_as="cp1252")
+    assert data.observation.ravel().tolist() == [0, 1, 2]
+
+
+def test_among_words_a_total_is_left_out_only_if_it_cannot_be_a_step(read):
+    columns = {"episode": None, "time": None, "terminated": None}
+    text = "every,x,a,r\n5 min,0,0,1\n9 min,1,1,1\n"
+    assert read(text + "Total,,,2", **columns).observation.ravel().tolist() == [0, 1]
+    with pytest.raises(errors.UserError, match="row 4, column 'every'.* of totals"):
+        read(text + "Total,1,1,2", **columns)
+
+
+def test_a_first_column_with_no_role_may_be_in_any_encoding(read):
+    text = "".join(f"Zürich,{line}\n" for line in CLEAN.split())
+    assert read(text, saved_as="cp1252").fingerprint() == read(CLEAN).fingerprint()
 
 
 def test_with_no_times_a_repeated_row_gets_a_warning(read, caplog):

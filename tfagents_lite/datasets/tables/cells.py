@@ -1,5 +1,6 @@
 """Reads a table's cells as numbers, flags and words, or names the one that is neither."""
 
+import collections
 import functools
 
 import numpy as np
@@ -45,7 +46,7 @@ class Cells:
 
     def __init__(self, table: TableFile, decimal: str | None) -> None:
         self._table = table
-        self._marks: dict[str, str | None] = dict.fromkeys(table.names, decimal)
+        self._marks = collections.defaultdict[str, str | None](lambda: decimal)
 
     def numbers(self, chunk: Chunk, name: str, hint: str = "") -> np.ndarray:
         """Returns float64, with NaN for an empty cell. True and False are 1 and 0."""

@@ -86,6 +86,8 @@ class EpisodeFinder:
             np.frombuffer(self._parts.pop(role), bool)[order]
             for role in ("has_action", "terminated", "truncated")
         )
+        if self._ids and not self._times:
+            self._check_flags(terminated | truncated, order, is_new)
         ends_id = np.roll(is_new, -1)
         is_final = ~has_action & ~is_new & np.roll(has_action, 1)
         has_final = np.roll(is_final, -1)
@@ -137,6 +139,19 @@ class EpisodeFinder:
             pc.rank(pc.utf8_lpad(names, width), tiebreaker="dense"), np.int32
         )
         return ranks[np.frombuffer(self._parts.pop("episode"), np.int32)]
+
+    def _check_flags(
+        self, ended: np.ndarray, order: np.ndarray, is_new: np.ndarray
+    ) -> None:
+        """Refuses a table whose only endings are in the first rows of longer episodes."""
+        ends_early = ended & is_new & ~np.roll(is_new, -1)
+        if ends_early.any() and not (ended & ~is_new).any():
+            raise self._table.refusal(
+                self._table.row_numbers()[order[ends_early.argmax()]],
+                str(self._columns.terminated or self._columns.truncated),
+                "an episode ends in its first row, so the rows seem to be newest first. "
+                "Put them oldest first, or bind Columns.time.",
+            )
 
     def _check_times(
         self,

@@ -3,32 +3,22 @@
 import abc
 import contextlib
 import csv
-import io
-import itertools
-import json
-import logging
 import re
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.csv
-import pyarrow.parquet
 
 from tfagents_lite import errors
 from tfagents_lite.specs.labels import fold
 
-_log = logging.getLogger(__name__)
-
-_CHUNK_ROWS = 1 << 16
-_CHUNK_BYTES = 1 << 20
-_HEAD_BYTES = 1 << 18  # The header must end within these.
-_SEPARATORS = ",;\t| "
+CHUNK_BYTES = 1 << 20
 _ENCODING_HINT = " The file is not UTF-8: save it as CSV UTF-8, or bind Columns.encoding, as to 'cp1252'."
-_MISSING = ["", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null"]
+
+# Pieces of some columns, each with the numbers of its rows.
+Batches = Iterator[tuple[Sequence[pa.Array], np.ndarray]]
 
 
 class Chunk(NamedTuple):
@@ -44,9 +34,10 @@ class Chunk(NamedTuple):
 
 
 class TableFile(abc.ABC):
-    """A table, of which only the columns `names` are read.
+    """A table, of which the columns `names` have roles.
 
     Attributes:
+        header: The name of every column.
         num_rows: For a text file, an estimate.
         separator: Between the cells of a text file.
     """
@@ -55,23 +46,31 @@ class TableFile(abc.ABC):
     separator = ","
     _numbering = " (counting from 0)"
 
-    def __init__(self, title: str, names: Sequence[str]) -> None:
+    def __init__(self, title: str, names: Sequence[str], header: Sequence[Any]) -> None:
         self.title = title
         self.names = names
+        self.header = [str(cell).strip() for cell in header]
+        self._places(names)  # Refuses a name that is missing.
 
     @abc.abstractmethod
-    def _batches(self) -> Iterator[tuple[Sequence[pa.Array], np.ndarray]]:
-        """Yields the columns in the order of `names`, and the rows' numbers."""
+    def first_row(self) -> list[Any]:
+        """Returns a cell of every column, to show what kind of thing it holds."""
 
-    def chunks(self) -> Iterator[Chunk]:
-        with _readable(self.title):
-            for columns, rows in self._batches():
-                columns = list(map(self._plain, self.names, columns))
+    @abc.abstractmethod
+    def _batches(self, places: Sequence[int]) -> Batches:
+        """Yields the columns that are at these places in the header."""
+
+    def chunks(self, names: Sequence[str] = ()) -> Iterator[Chunk]:
+        """Yields the columns `names`, which by default are those with roles."""
+        names = names or self.names
+        with readable(self.title):
+            for columns, rows in self._batches(self._places(names)):
+                columns = list(map(self._plain, names, columns))
                 if all(column.null_count for column in columns):
                     kept = ~np.all([is_empty(column) for column in columns], axis=0)
                     columns, rows = [x.filter(kept) for x in columns], rows[kept]
                 if len(rows):
-                    yield Chunk(dict(zip(self.names, columns)), rows)
+                    yield Chunk(dict(zip(names, columns)), rows)
 
     def row_numbers(self) -> np.ndarray:
         """Reads the table again, for a message."""
@@ -116,11 +115,11 @@ class TableFile(abc.ABC):
                 return pc.if_else(is_blank, None, column)
         return column
 
-    def _places(self, header: Sequence[Any]) -> list[int]:
+    def _places(self, names: Sequence[str]) -> list[int]:
         """Returns where each of `names` is. Letter case counts only to break a tie."""
-        header = [str(cell).strip() for cell in header]
+        header = self.header
         places = []
-        for name in self.names:
+        for name in names:
             alike = [i for i, cell in enumerate(header) if fold(cell) == fold(name)]
             found = [i for i in alike if header[i] == name] or alike
             if not found:
@@ -136,16 +135,6 @@ class TableFile(abc.ABC):
                 )
             places += found
         return places
-
-
-def open_table(data: Any, names: Sequence[str], encoding: str | None) -> TableFile:
-    """Opens a path, a DataFrame, or anything else that Arrow can make a table of."""
-    if not isinstance(data, Path):
-        with _readable("The table"):
-            return _InMemory(data, names)
-    with _readable(str(data)), data.open("rb") as file:
-        is_parquet = file.read(4) == b"PAR1" or data.suffix.lower() == ".parquet"
-        return _Parquet(data, names) if is_parquet else _Text(data, names, encoding)
 
 
 def is_empty(cells: pa.Array) -> np.ndarray:
@@ -171,173 +160,8 @@ def matches(cells: pa.Array, pattern: str) -> np.ndarray:
     return np.asarray(found.fill_null(False))
 
 
-class _InMemory(TableFile):
-    def __init__(self, data: Any, names: Sequence[str]) -> None:
-        super().__init__("The table", names)
-        if hasattr(data, "iloc"):  # Pandas: an index is a column too.
-            parts = [*data.items()]
-            parts += [
-                (name, data.index.get_level_values(name))
-                for name in data.index.names
-                if name is not None and name not in data.columns
-            ]
-        elif isinstance(data, dict):
-            parts = [*data.items()]
-        else:
-            table = pa.table(data)
-            parts = [*zip(table.column_names, table.columns)]
-        columns = [parts[i][1] for i in self._places([name for name, _ in parts])]
-        self._table = pa.table(list(map(_as_arrow, columns)), names=list(names))
-        self.num_rows = self._table.num_rows
-
-    def _batches(self) -> Iterator[tuple[Sequence[pa.Array], np.ndarray]]:
-        return _numbered(batch.columns for batch in self._table.to_batches(_CHUNK_ROWS))
-
-
-def _as_arrow(column: Any) -> Any:
-    if isinstance(column, pa.ChunkedArray):
-        return column
-    try:
-        return pa.array(column, from_pandas=True)
-    except (pa.ArrowInvalid, pa.ArrowTypeError):  # Numbers and text, mixed.
-        return pa.array([x if x is None else str(x).replace("nan", "") for x in column])
-
-
-class _Parquet(TableFile):
-    def __init__(self, path: Path, names: Sequence[str]) -> None:
-        super().__init__(str(path), names)
-        self._path = path
-        with pyarrow.parquet.ParquetFile(path) as file:
-            header = file.schema_arrow.names
-            self.num_rows = file.metadata.num_rows
-        self._stored = [header[place] for place in self._places(header)]
-
-    def _batches(self) -> Iterator[tuple[Sequence[pa.Array], np.ndarray]]:
-        with pyarrow.parquet.ParquetFile(
-            self._path, buffer_size=_CHUNK_BYTES, pre_buffer=False
-        ) as file:
-            batches = file.iter_batches(_CHUNK_ROWS, None, self._stored, False)
-            yield from _numbered([x[name] for name in self._stored] for x in batches)
-
-
-def _numbered(batches: Any) -> Iterator[tuple[Sequence[pa.Array], np.ndarray]]:
-    start = 0
-    for columns in batches:
-        yield columns, np.arange(start, start + len(columns[0]))
-        start += len(columns[0])
-
-
-class _Text(TableFile):
-    """Its header is the first line that names every column, and that shows the separator."""
-
-    _numbering = ""
-
-    def __init__(self, path: Path, names: Sequence[str], encoding: str | None) -> None:
-        super().__init__(str(path), names)
-        self._path = path
-        with pa.input_stream(path) as stream:  # It unpacks a name such as logs.csv.gz.
-            head = stream.read(_HEAD_BYTES)
-        self._encoding = encoding or json.detect_encoding(head)  # By a byte-order mark.
-        text = head.decode(self._encoding, "replace").removeprefix("\ufeff")
-        if not text.strip():
-            raise errors.UserError(f"{path} is empty.")
-        lines = io.StringIO(text, newline=None).read().split("\n")
-        self._header_row, self.separator, header = self._find_header(lines)
-        self._columns = [str(place) for place in self._places(header)]
-        below = [_has_number(x, self.separator) for x in lines[self._header_row :][:2]]
-        if below == [False, True] and lines[self._header_row].strip(self.separator):
-            self._header_row += 1
-            _log.info("%s, row %d, is taken for units.", path, self._header_row)
-        body = [line for line in lines[self._header_row :] if line.strip()]
-        if not body:
-            raise errors.UserError(f"{path} has no rows of data.")
-        # A logger may end each row with a separator, and not its header, or the reverse.
-        first = _cells(body[0], self.separator)
-        fewest = len(first) - (first[-1] == "")
-        is_off_by_one = fewest == len(header) - (header[-1] == "")
-        self._width = len(first) if is_off_by_one else len(header)
-        self.num_rows = len(body) * path.stat().st_size // len(head)
-
-    def _find_header(self, lines: list[str]) -> tuple[int, str, list[str]]:
-        """Returns the line that comes closest, if none has every name."""
-        wanted = set(map(fold, self.names))
-        best = (-1, 0), (0, "", [""])
-        for row, separator in itertools.product(range(len(lines[:100])), _SEPARATORS):
-            cells = _cells(lines[row], separator)
-            known = len(wanted.intersection(map(fold, cells)))
-            score = (known, len(cells) * (separator != " "))
-            if score > best[0]:
-                best = score, (row + 1, separator, cells)
-            if known == len(wanted):
-                break
-        return best[1]
-
-    def _batches(self) -> Iterator[tuple[Sequence[pa.Array], np.ndarray]]:
-        skipped: list[int] = []
-        ragged: list[Any] = []
-
-        def on_other_width(row: Any) -> str:
-            is_blank = not row.text.strip(f' "\t\x1a{self.separator}')
-            if is_blank or row.text.startswith("#"):
-                skipped.append(row.number)
-                return "skip"
-            ragged.append(row)
-            return "error"
-
-        last = self._header_row
-        try:
-            with self._open(on_other_width) as reader:
-                for batch in reader:
-                    skipped[:] = [row for row in skipped if row > last]
-                    rows = last + 1 + np.arange(len(batch) + len(skipped))
-                    rows = rows[~np.isin(rows, skipped)][: len(batch)]
-                    last = rows.max(initial=last)
-                    yield batch.columns, rows
-        except pa.ArrowInvalid:
-            if ragged:
-                raise errors.UserError(
-                    f"{self.title}, row {ragged[0].number}: it has "
-                    f"{ragged[0].actual_columns} cells, and the other rows have "
-                    f"{self._width}: {ragged[0].text[:80]!r}"
-                ) from None
-            raise
-
-    def _open(self, on_other_width: Any) -> Any:
-        return pyarrow.csv.open_csv(
-            self._path,
-            pyarrow.csv.ReadOptions(
-                use_threads=False,  # With threads, it does not know a row's number.
-                block_size=_CHUNK_BYTES,
-                skip_rows=self._header_row,
-                column_names=[str(place) for place in range(self._width)],
-                encoding=self._encoding,
-            ),
-            pyarrow.csv.ParseOptions(
-                delimiter=self.separator,
-                newlines_in_values=True,
-                ignore_empty_lines=False,  # They count as rows.
-                invalid_row_handler=on_other_width,
-            ),
-            pyarrow.csv.ConvertOptions(
-                include_columns=self._columns,
-                column_types=dict.fromkeys(self._columns, pa.string()),
-                null_values=_MISSING,
-                strings_can_be_null=True,
-            ),
-        )
-
-
-def _has_number(line: str, separator: str) -> bool:
-    return any(re.match(r"[-+−(]?[.,]?\d", cell) for cell in _cells(line, separator))
-
-
-def _cells(line: str, separator: str) -> list[str]:
-    cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
-    return [cell.strip() for cell in cells] or [""]
-
-
 @contextlib.contextmanager
-def _readable(title: str) -> Iterator[None]:
+def readable(title: str) -> Iterator[None]:
     try:
         yield
     except (pa.ArrowException, OSError, UnicodeError, csv.Error) as error:

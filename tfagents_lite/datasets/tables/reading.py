@@ -5,6 +5,7 @@ The first finds the episodes and the spaces. The second writes each cell to its 
 
 import dataclasses
 import logging
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from tfagents_lite import errors, specs
 from tfagents_lite.datasets import checks, inference
 from tfagents_lite.datasets.columns import Columns
 from tfagents_lite.datasets.dataset import ROW_BYTES, Dataset, check_not_empty
-from tfagents_lite.datasets.tables import files
+from tfagents_lite.datasets.tables import files, order, text, typed
 from tfagents_lite.datasets.tables.cells import Cells, holds_words, words
 from tfagents_lite.datasets.tables.episodes import EpisodeFinder, Episodes
 from tfagents_lite.datasets.tables.files import Chunk
@@ -32,9 +33,18 @@ _WORDS_HINT = " If the actions are words, list them all in Columns.action_space.
 
 def read(data: Any, columns: Columns, spec: specs.EnvSpec) -> Dataset:
     """Reads the columns into the spaces of `spec`, and infers those that it lacks."""
-    table = files.open_table(data, columns.names, columns.encoding)
-    reader = _Reader(table, columns, spec)
+    reader = _Reader(_open(data, columns), columns, spec)
     return reader.fill(reader.survey())
+
+
+def _open(data: Any, columns: Columns) -> files.TableFile:
+    if not isinstance(data, Path):
+        with files.readable("The table"):
+            return typed.InMemory(data, columns.names)
+    with files.readable(str(data)), data.open("rb") as file:
+        if file.read(4) == b"PAR1" or data.suffix.lower() == ".parquet":
+            return typed.Parquet(data, columns.names)
+        return text.Text(data, columns.names, columns.encoding)
 
 
 class _Reader:
@@ -78,6 +88,8 @@ class _Reader:
         pa.default_memory_pool().release_unused()  # NumPy cannot reuse what Arrow frees.
         episodes = finder.finish()
         check_not_empty(episodes.has_action)
+        if not columns.time:
+            order.check_oldest_first(self._table, columns, episodes)
         if observations:
             space = inference.box(*zip(*(x.bounds for x in observations.values())))
             spec = dataclasses.replace(spec, observation_space=space)

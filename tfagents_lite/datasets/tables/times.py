@@ -26,6 +26,11 @@ _CLOCK = (
     r":(?P<minutes>[0-5]\d)(?::(?P<seconds>[0-5]\d(?:[.,]\d+)?))?(?P<after>.*)$"
 )
 _TIME_OF_DAY = r"\d\d?:[\d:.,]+\s*([ap]\.?m\.?)?"
+_OTHER_DATE = re.compile(
+    r"\d{4}[-/.]\d\d?[-/.]\d\d?|\d:[0-5]\d"
+    r"|\b(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*[-. ,]+\d",
+    re.IGNORECASE,
+)
 _EPOCH = datetime.datetime(1970, 1, 1)
 
 
@@ -113,6 +118,11 @@ class Times:
             problem = "is not a number, or a date in the order of the others."
             self._table.refuse(chunk, self._name, wrong[places], problem)
         return whole
+
+
+def looks_like_date(text: str) -> bool:
+    """Returns whether a text has a date or a time of day in it."""
+    return bool(_NUMERIC_DATE.search(text) or _OTHER_DATE.search(text))
 
 
 def _microseconds(cells: pa.Array) -> np.ndarray | None:
