@@ -12,7 +12,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 import tfagents_lite
 from tfagents_lite import UserError, presets
-from tfagents_lite.config import operative, parsing
+from tfagents_lite.config import parsing, unused
 from tfagents_lite.experiment import checkpoints
 from tfagents_lite.experiment.runner import Runner
 
@@ -216,6 +216,6 @@ def test_a_preset_names_its_source_and_uses_all_its_bindings(preset, caplog):
         )
         runner.build()
         runner.close()
-        operative.check_all_used(set())
+        unused.check_all_used(set())
     warnings = [r.getMessage() for r in caplog.records if r.levelno >= logging.WARNING]
     assert warnings in ([], ["This run does not use: Runner.num_envs."])

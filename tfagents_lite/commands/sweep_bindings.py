@@ -9,7 +9,7 @@ from gin import config_parser
 
 from tfagents_lite import errors, replay
 from tfagents_lite.agents.agent import Agent
-from tfagents_lite.config import operative, statements
+from tfagents_lite.config import statements, unused
 
 
 def names(binding: str) -> list[str]:
@@ -40,7 +40,7 @@ def is_unused(binding: str) -> bool:
         if is_of_agent(name) and key[1] not in called:
             continue
         with contextlib.suppress(errors.UserError):
-            operative.check_given_used({key}, saved={})
+            unused.check_given_used({key}, saved={})
             return False
     return bool(names(binding))
 

@@ -11,7 +11,7 @@ import gymnasium as gym
 from tfagents_lite import datasets, errors
 from tfagents_lite.commands.log import show_messages
 from tfagents_lite.commands.warm_start import warm_start
-from tfagents_lite.config import operative, parsing
+from tfagents_lite.config import operative, parsing, reopening, unused
 from tfagents_lite.device import hardware
 from tfagents_lite.experiment.callbacks import Callback
 from tfagents_lite.experiment.folder import RunFolder
@@ -70,11 +70,11 @@ def train(
         if callbacks is not None:
             parsing.add_callbacks(callbacks)
         has_callbacks = callbacks is not None or (*parsing.RUNNER, "callbacks") in given
-        operative.check_objects_given(saved or {}, has_callbacks=has_callbacks)
+        reopening.check_objects_given(saved or {}, has_callbacks=has_callbacks)
         runner = stack.enter_context(contextlib.closing(Runner()))
         agent = runner.build(folder.path if saved else None)
-        operative.check_all_used(given)
-        changes = operative.changes(saved, agent) if saved else []
+        unused.check_all_used(given)
+        changes = reopening.changed_settings(saved, agent) if saved else {}
         if not saved:
             warm_start(runner, agent)
         if not existed:  # Only now, so that a mistake leaves no folder behind.
@@ -95,7 +95,7 @@ def train(
                 runner.update_trackers()
             return step
         config = redaction.without_passwords(operative.config_text())
-        folder.note_start(config, operative.in_use(), step, changes)
+        folder.note_start(config, operative.in_use(), step, [*changes.values()])
         _log.info(
             "%s %s on the %s, in %s.",
             f"Resuming, from step {step}," if step else "Training",
@@ -105,7 +105,7 @@ def train(
         )
         if existed and not saved:
             _log.info("Its last start saved no checkpoint, so it begins again.")
-        for change in changes:
+        for change in changes.values():
             _log.info("Changed %s", change)
         earlier_steps = saved["Runner.steps"] if saved else ""
         if earlier_steps.isdecimal() and runner.steps > int(earlier_steps):
@@ -115,13 +115,12 @@ def train(
         return runner.run()
 
 
-def _check_nothing_is_ignored(changes: list[str], path: Path, step: int) -> None:
+def _check_nothing_is_ignored(changes: dict[str, str], path: Path, step: int) -> None:
     """A finished run's scores must not pass for those of settings that it never used."""
     ignored = [
         change
-        for change in changes
-        if (name := change.partition(":")[0])
-        not in ("Runner.steps", "Runner.callbacks")
+        for name, change in changes.items()
+        if name not in ("Runner.steps", "Runner.callbacks")
         and declarations.of(name).shapes is not declarations.NOTHING
     ]
     if ignored:

@@ -17,7 +17,7 @@ from tfagents_lite.agents.acting.actor import Actor
 from tfagents_lite.agents.agent import Agent
 from tfagents_lite.agents.saving import arguments, weights_file
 from tfagents_lite.commands.log import show_messages
-from tfagents_lite.config import operative, parsing, values
+from tfagents_lite.config import parsing, reopening, unused, values
 from tfagents_lite.config.mistakes import Key
 from tfagents_lite.config.saved import Purpose
 from tfagents_lite.device import hardware, precision
@@ -103,13 +103,13 @@ def open_run(
         if env is not None and _has_own_env(recorded):
             parsing.bind({_EVAL_ENV: env})
         need = Need.PLAY if needs_env else Need.ACT
-        operative.check_objects_given(recorded, need)
+        reopening.check_objects_given(recorded, need)
         # Whether a table's columns matter shows once a dataset has been read, or not.
         others = {key for key in given if not key[1].endswith(".Columns")}
-        operative.check_given_matter(others, recorded, need)
+        unused.check_given_matter(others, recorded, need)
         if needs_env:
             _drop_kwargs_not_taken(given)
-        check_bindings = functools.partial(operative.check_given_used, given, recorded)
+        check_bindings = functools.partial(unused.check_given_used, given, recorded)
         with (
             contextlib.closing(Runner()) as runner,
             seeding.seeded(runner.seed),

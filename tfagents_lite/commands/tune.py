@@ -11,7 +11,7 @@ import tensorflow as tf
 from tfagents_lite import errors
 from tfagents_lite.commands import resources, sweep, tune_task
 from tfagents_lite.commands.log import show_messages
-from tfagents_lite.config import operative, parsing
+from tfagents_lite.config import operative, parsing, unused
 from tfagents_lite.datasets import last_read
 from tfagents_lite.envs.backends import ray_connection
 from tfagents_lite.experiment.runner import Runner
@@ -187,7 +187,7 @@ def _unused(keys: set[parsing.Key]) -> dict[parsing.Key, str]:
     refusals = {}
     for key in sorted(keys):
         try:
-            operative.check_given_used({key}, saved={})
+            unused.check_given_used({key}, saved={})
         except errors.UserError as error:
             refusals[key] = str(error)
     return refusals

@@ -20,7 +20,7 @@ from tfagents_lite.commands.check.calls import Calls
 from tfagents_lite.commands.check.findings import Findings
 from tfagents_lite.commands.log import show_messages
 from tfagents_lite.commands.warm_start import warm_start
-from tfagents_lite.config import operative, parsing
+from tfagents_lite.config import parsing, unused
 from tfagents_lite.datasets.summary import Summary
 from tfagents_lite.device import hardware
 from tfagents_lite.experiment import seeding
@@ -66,7 +66,7 @@ def check(
             with seeding.seeded(runner.seed):
                 probe = probing.probe(runner)
             agent = runner.build()
-            operative.check_all_used(given)
+            unused.check_all_used(given)
             warm_start(runner, agent, updates=1)
             warn(advice.about_run(runner, agent, probe))
             summary = None
