@@ -26,7 +26,7 @@ def table(folder, name, column):
 
 
 def stored_run(folder, more="", source=TESTS / "fixtures/format_1/td3"):
-    """Copies a run's logs and config, and adds bindings. TD3's has 4 games, by step 20."""
+    """Copies a run's logs and config, and adds bindings. TD3's has 4 episodes, by step 20."""
     shutil.copytree(source, folder, ignore=shutil.ignore_patterns("checkpoints"))
     with (folder / "config.gin").open("a") as file:
         file.write(f"\n{more}\n")
@@ -67,10 +67,16 @@ def test_logs_saved_by_a_spreadsheet_give_the_same_report(tmp_path, resave):
 @pytest.mark.parametrize(
     ("damage", "reason"),
     [
-        (lambda text: reordered(text, lambda rows: rows[:2]), "holds 2 of the 4 games"),
-        (lambda text: reordered(text, lambda rows: rows[1:]), "holds 3 of the 4 games"),
-        (lambda text: text[:-20], "holds 3 of the 4 games"),
-        (lambda text: "", "holds 0 of the 4 games"),
+        (
+            lambda text: reordered(text, lambda rows: rows[:2]),
+            "holds 2 of the 4 episodes",
+        ),
+        (
+            lambda text: reordered(text, lambda rows: rows[1:]),
+            "holds 3 of the 4 episodes",
+        ),
+        (lambda text: text[:-20], "holds 3 of the 4 episodes"),
+        (lambda text: "", "holds 0 of the 4 episodes"),
         (lambda text: reordered(text, lambda rows: rows * 2), "6: it repeats line 2"),
         (lambda text: text + "25,-1,,,,\n30,-1,5,1,0,1\n", "line 6: length is ''"),
         (lambda text: text.replace("return", "score"), "no column 'return'"),

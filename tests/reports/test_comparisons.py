@@ -213,7 +213,7 @@ def test_the_terminal_says_what_a_return_is_and_why_it_ranks(two_tasks):
     next(two_tasks.glob("*/A-v0/*/evaluations.csv")).unlink()
     result = build(two_tasks)
     printed = output.summary(result)
-    assert "`return` is the mean of a run's last 100 training games" in printed
+    assert "`return` is the mean of a run's last 100 training episodes" in printed
     assert (
         "on A-v0 uses training returns, because a run finished with no eval" in printed
     )

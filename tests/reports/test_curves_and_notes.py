@@ -1,4 +1,4 @@
-"""Curves rest on fair samples of games, and a note says what a report leaves out."""
+"""Curves rest on fair samples of episodes, and a note says what a report leaves out."""
 
 import json
 import re
@@ -9,14 +9,16 @@ from tfagents_lite.commands.report import report
 from tfagents_lite.reports import dopamine, runs, score_table, tables
 
 
-def write(folder, games="", env="A-v0", more="", evaluations="", steps=400, copies=2):
-    """Each game is 'step,return,env', and each evaluation is 'step,return'."""
+def write(
+    folder, episodes="", env="A-v0", more="", evaluations="", steps=400, copies=2
+):
+    """Each episode is 'step,return,env', and each evaluation is 'step,return'."""
     folder.mkdir(parents=True)
     (folder / "config.gin").write_text(
         f"{more}\nRunner.steps = {steps}\nRunner.num_envs = {copies}\n"
         f"make_env.env = {env!r}\n"
     )
-    rows = [f"{game},1,{game.partition(',')[0]}" for game in games.split()]
+    rows = [f"{episode},1,{episode.partition(',')[0]}" for episode in episodes.split()]
     for name, lines in {
         "episodes.csv": ["step,return,env,length,seconds", *rows],
         "evaluations.csv": ["step,mean_return", *evaluations.split()],
@@ -37,14 +39,14 @@ def noted(result, words):
     return any(words in note for note in result.notes)
 
 
-def two_by_two(root, games, **options):
+def two_by_two(root, episodes, **options):
     for gamma in (0.1, 0.2):
         for env in ("A-v0", "B-v0"):
             more = f"PPOAgent.gamma = {gamma}"
-            write(root / f"{gamma}{env}", games, env, more, **options)
+            write(root / f"{gamma}{env}", episodes, env, more, **options)
 
 
-def test_games_count_from_when_every_copy_has_finished_one(tmp_path):
+def test_episodes_count_from_when_every_copy_has_finished_one(tmp_path):
     two_by_two(tmp_path, "10,-99,0 20,99,0 200,1,0 200,3,1 400,8,1")
     result = build(tmp_path)
     assert set(pick(result, "curves", "step", "return")) == {(200, 2), (400, 8)}
@@ -56,31 +58,31 @@ def test_games_count_from_when_every_copy_has_finished_one(tmp_path):
     assert noted(result, "which is by step 200.")
 
 
-def test_a_run_has_no_return_while_a_copy_is_in_its_first_game(tmp_path):
+def test_a_run_has_no_return_while_a_copy_is_in_its_first_episode(tmp_path):
     write(tmp_path / "short", "10,9,0 400,9,1", copies=3)
     result = build(tmp_path)
     assert pick(result, "runs", "return") == [(None,)] and not result.tables["curves"]
     assert noted(result, f"no training return or curve for {tmp_path / 'short'},")
 
 
-def test_a_log_that_names_no_copies_keeps_all_its_games(tmp_path):
+def test_a_log_that_names_no_copies_keeps_all_its_episodes(tmp_path):
     write(tmp_path / "a")
     (tmp_path / "a/episodes.csv").write_text("step,return,length\n10,1,5\n400,3,195\n")
     assert pick(build(tmp_path), "runs", "return") == [(2,)]
 
 
 @pytest.mark.parametrize(
-    ("games", "expected"),
+    ("episodes", "expected"),
     [
-        ("250000,5,1 100,1,0 260000,9,0", [(250_000, 3)]),  # The early game counts.
+        ("250000,5,1 100,1,0 260000,9,0", [(250_000, 3)]),  # The early episode counts.
         ("100,1,0 200,5,1", []),
     ],
 )
-def test_dopamines_windows_count_every_game_and_start_at_a_stated_step(
-    tmp_path, games, expected
+def test_dopamines_windows_count_every_episode_and_start_at_a_stated_step(
+    tmp_path, episodes, expected
 ):
     more = "include 'c51_atari'"
-    write(tmp_path / "a", games, "ALE/Pong-v5", more, steps=10**6, copies=1)
+    write(tmp_path / "a", episodes, "ALE/Pong-v5", more, steps=10**6, copies=1)
     points = [{"Iteration": 0, "Value": 1, "Agent": "C51"}] * 2
     (tmp_path / "pong.json").write_text(json.dumps(points))
     result = build(tmp_path, dopamine.Reference(str(tmp_path)))
@@ -90,8 +92,8 @@ def test_dopamines_windows_count_every_game_and_start_at_a_stated_step(
 
 @pytest.mark.parametrize("steps", [380, 1000])  # It has finished, or it has not.
 def test_the_steps_after_the_last_whole_window_join_it(tmp_path, steps):
-    games = "100,0,0 372,9,0 376,9,0 381,-6,0"
-    two_by_two(tmp_path, games, steps=steps, copies=1)
+    episodes = "100,0,0 372,9,0 376,9,0 381,-6,0"
+    two_by_two(tmp_path, episodes, steps=steps, copies=1)
     result = build(tmp_path)
     assert pick(result, "curves", "from_step", "step", "return")[-1] == (370, 381, 4)
     assert set(pick(result, "scales", "zero", "one")) == {(0, 3)}

@@ -146,7 +146,7 @@ def _shipped(suite: Suite) -> Iterator[Member]:
 def _beside_dopamine(suite: Suite, reference: dopamine.Reference) -> list[Suite]:
     """Scores both sides by the last iteration that the user's runs completed.
 
-    While an agent still improves, its last 100 games would beat that iteration's mean.
+    While an agent still improves, its last 100 episodes would beat that iteration's mean.
     """
     size = dopamine.ITERATION_STEPS
     iterations, *unequal = {run.reached // size for run in suite.runs}
@@ -158,7 +158,7 @@ def _beside_dopamine(suite: Suite, reference: dopamine.Reference) -> list[Suite]
         means = {
             arena: np.array(
                 [
-                    window_means(run.games.step, run.games.score, size, last)[-1]
+                    window_means(run.episodes.step, run.episodes.score, size, last)[-1]
                     for run in member.runs[arena]
                 ]
             )

@@ -28,7 +28,7 @@ def windows(end: int, width: int) -> list[tuple[int, int]]:
 def means_until(
     steps: np.ndarray, returns: np.ndarray, end: int, width: int
 ) -> np.ndarray:
-    """Returns the mean return in each of `windows`. Later games count in the last."""
+    """Returns the mean return in each of `windows`. Later episodes count in the last."""
     count = len(windows(end, width))
     return scores.window_means(steps.clip(max=count * width), returns, width, count)
 
@@ -37,7 +37,9 @@ def against_steps(seeds: Sequence[Run], width: int) -> Iterator[dict[str, Any]]:
     """Yields the training return in each of `windows`."""
     bounds = windows(max(run.reached for run in seeds), width)
     means = [
-        means_until(run.counted_games.step, run.counted_games.score, run.reached, width)
+        means_until(
+            run.counted_episodes.step, run.counted_episodes.score, run.reached, width
+        )
         for run in seeds
     ]
     for k, point in _over_seeds(means, "return"):
@@ -45,9 +47,11 @@ def against_steps(seeds: Sequence[Run], width: int) -> Iterator[dict[str, Any]]:
 
 
 def by_iteration(seeds: Sequence[Run], width: int) -> Iterator[dict[str, Any]]:
-    """Yields the return of all games in each completed window, as Dopamine counts it."""
+    """Yields the return of all episodes in each completed window, as Dopamine counts it."""
     means = [
-        scores.window_means(r.games.step, r.games.score, width, r.reached // width)
+        scores.window_means(
+            r.episodes.step, r.episodes.score, width, r.reached // width
+        )
         for r in seeds
     ]
     for k, point in _over_seeds(means, "return"):
@@ -56,15 +60,15 @@ def by_iteration(seeds: Sequence[Run], width: int) -> Iterator[dict[str, Any]]:
 
 def against_hours(seeds: Sequence[Run]) -> Iterator[dict[str, Any]]:
     """Yields the training return in each window of time, at its middle."""
-    timed = [r.counted_games[np.isfinite(r.counted_games.seconds)] for r in seeds]
-    longest = max(games.seconds.max(initial=0) for games in timed)
+    timed = [r.counted_episodes[np.isfinite(r.counted_episodes.seconds)] for r in seeds]
+    longest = max(episodes.seconds.max(initial=0) for episodes in timed)
     if longest <= 0:
         return
     means = []
-    for games in timed:
-        times = games.seconds / longest * _POINTS
+    for episodes in timed:
+        times = episodes.seconds / longest * _POINTS
         end = int(times.max(initial=0))
-        means.append(means_until(np.ceil(times), games.score, end, 1))
+        means.append(means_until(np.ceil(times), episodes.score, end, 1))
     for k, point in _over_seeds(means, "return"):
         yield {"hours": float((k + 0.5) / _POINTS * longest / 3600), **point}
 

@@ -94,7 +94,7 @@ def _hours(seeds: Sequence[Run]) -> float | None:
     """Returns the mean time that they trained for."""
     ends = []
     for run in seeds:
-        timed = run.games.seconds[np.isfinite(run.games.seconds)]
+        timed = run.episodes.seconds[np.isfinite(run.episodes.seconds)]
         times = [timed.max()] if len(timed) else []
         if "seconds" in run.logs[METRICS]:
             times.extend(run.logs[METRICS]["seconds"].value)

@@ -11,7 +11,7 @@ from typing import Any
 
 VALIDATION = "-validation_loss"
 RETURN = "mean_return"
-TRAINING = "training return"  # Only a report has it: the mean of a run's last games.
+TRAINING = "training return"  # Only a report has it: the mean of a run's last episodes.
 
 # The settings that decide which data a validation score is of.
 VALIDATING = re.compile(r".*\.(dataset|validation_fraction)")
@@ -23,7 +23,7 @@ def default(row: Mapping[str, Any]) -> str:
 
 
 def validates(measure: str) -> bool:
-    """Returns whether the measure comes from held-out data, and not from games."""
+    """Returns whether the measure comes from held-out data, and not from episodes."""
     return measure.removeprefix("-").startswith("validation_")
 
 

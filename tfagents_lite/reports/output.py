@@ -28,7 +28,7 @@ TITLES = {
 }
 _LATEST_POINT = "configuration env step return published tolerance verdict".split()
 _ON_SCORES = (
-    "`return` is the mean of a run's last 100 training games, exploration included, and "
+    "`return` is the mean of a run's last 100 training episodes, exploration included, and "
     "`evaluation` is the mean return of its final evaluation. Both are averaged over the "
     "seeds. `low` and `high` are the range of `return`."
 )

@@ -48,7 +48,7 @@ _METHODS = {
         "then the unfinished. Those with a seed that has no score come last among their kind."
     ),
     "scores": (
-        "A run's return is the mean of its last 100 training games; low and high are the "
+        "A run's return is the mean of its last 100 training episodes; low and high are the "
         "range over seeds. Evaluation is the mean of each run's final one. Human-normalised "
         "returns are 0 for random play and 1 for a human tester (scores from DQN Zoo)."
     ),
@@ -60,7 +60,7 @@ _METHODS = {
     ),
     "finals": (
         "The mean over finished seeds of the last evaluation (Atari 100k) or of the last 100 "
-        "training games, beside each published set of runs. The tolerance is 2 of their "
+        "training episodes, beside each published set of runs. The tolerance is 2 of their "
         "standard deviations, or 15% of their mean if that is wider."
     ),
     "scales": "The environments of each comparison, and the scores that count as 0 and 1.",
@@ -72,7 +72,7 @@ _RANKING_COLUMNS = """
 """.split()
 _SCORES = {
     "evaluation": "A run's score is its final evaluation.",
-    "training": "A run's score is the mean return of its last 100 training games.",
+    "training": "A run's score is the mean return of its last 100 training episodes.",
 }
 _BY_ITERATION = "A run's score is its mean training return over its last 250,000 steps."
 _SCALES = {

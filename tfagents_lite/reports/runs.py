@@ -21,8 +21,8 @@ PRESET_FOLDER = "preset="
 """How the name starts of the folder in which `sweep --presets` keeps a preset's runs."""
 UNNAMED = "(unnamed)"
 """The `env` of a run that gives no id."""
-_FINAL_GAMES = 100
-_GAME_COLUMNS = ("step", "return", "length", "env", "seconds")
+_FINAL_EPISODES = 100
+_EPISODE_COLUMNS = ("step", "return", "length", "env", "seconds")
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -31,18 +31,18 @@ class Run:
 
     Attributes:
         settings: Those that shape a score, apart from the environment and the seed.
-        games: Each training game's `step`, `score`, `length`, `env` and `seconds`, in the
-            order in which they ended. `seconds` is NaN if the log does not say,
-            and `env` is -1.
+        episodes: Each training episode's `step`, `score`, `length`, `env` and `seconds`, in
+            the order in which they ended. If the log does not say, `seconds` is NaN and
+            `env` is -1.
         num_envs: How many copies of the environment it trains on.
-        early_games: How many of `games` ended before every copy had finished a game.
+        early_episodes: How many of `episodes` ended before every copy had finished an episode.
         goal: The step at which the run is to stop.
         reached: The last step that the logs show.
         finished: Whether it has saved at its goal, or a callback has ended it.
         evaluation: The last row of evaluations.csv. A finished run has none unless that
             row is of its end.
         environment: The configurables that are known to make its environment.
-        unexplained_steps: Those in no logged game, where nothing shows that no row is lost.
+        unexplained_steps: Those in no logged episode, where nothing shows that no row is lost.
         logs: For metrics.csv and evaluations.csv, the `step` and `value` of each finite
             number, by the name of its column.
         best_by: The run's `Runner.best_by`.
@@ -55,9 +55,9 @@ class Run:
     env: str
     seed: int | None
     settings: Settings
-    games: np.recarray
+    episodes: np.recarray
     num_envs: int
-    early_games: int
+    early_episodes: int
     goal: int
     reached: int
     finished: bool
@@ -71,9 +71,9 @@ class Run:
     preset: str | None
 
     @property
-    def counted_games(self) -> np.recarray:
-        """All but the early games, which are only the shortest of those that had begun."""
-        return self.games[self.early_games :].view(np.recarray)
+    def counted_episodes(self) -> np.recarray:
+        """All but the early episodes, which are only the shortest of those that had begun."""
+        return self.episodes[self.early_episodes :].view(np.recarray)
 
 
 Groups = dict[tuple[str, str], list[Run]]
@@ -91,8 +91,8 @@ class BadRun:
 def final_scores(runs: Sequence[Run], measure: str) -> list[float]:
     """Returns the score of each run that has one. Higher is better."""
     if measure == measures.TRAINING:
-        last_games = [run.counted_games.score[-_FINAL_GAMES:] for run in runs]
-        return [float(returns.mean()) for returns in last_games if len(returns)]
+        last_episodes = [run.counted_episodes.score[-_FINAL_EPISODES:] for run in runs]
+        return [float(returns.mean()) for returns in last_episodes if len(returns)]
     scores = [measures.score(run.evaluation, measure) for run in runs]
     return [score for score in scores if score is not None]
 
@@ -141,15 +141,15 @@ def _without_secrets(folder: Path, settings: Settings | None) -> str:
 
 
 def _read(folder: Path, name: str, settings: Settings) -> Run:
-    # The metrics come first, as a live run counts a game there only after logging it.
+    # The metrics come first, as a live run counts an episode there only after logging it.
     metrics = csv_logs.read(folder / METRICS)
-    games = _read_games(folder / "episodes.csv")
-    _check_none_lost(folder, games, metrics)
+    episodes = _read_episodes(folder / "episodes.csv")
+    _check_none_lost(folder, episodes, metrics)
 
     goal = _integer(settings, "Runner.steps", 0) or 0
     logged = [int(row["step"]) for row in metrics.rows]
-    reached = int(max([0, *games.step[-1:], *logged]))
-    if not logged and 0 < goal - reached < 2 * games.length.max(initial=0):
+    reached = int(max([0, *episodes.step[-1:], *logged]))
+    if not logged and 0 < goal - reached < 2 * episodes.length.max(initial=0):
         reached = goal  # Only the episodes were kept, and the last one was still open.
     num_envs = _integer(settings, "Runner.num_envs", 1) or 1
     is_counted = "episodes" in metrics.columns
@@ -175,15 +175,15 @@ def _read(folder: Path, name: str, settings: Settings) -> Run:
         env=redaction.redact("", env) if isinstance(env, str) else UNNAMED,
         seed=_integer(settings, "Runner.seed", 0),
         settings=configs.shaping(settings) | record.earlier_values,
-        games=games,
+        episodes=episodes,
         num_envs=num_envs,
-        early_games=_early_games(games, num_envs),
+        early_episodes=_early_episodes(episodes, num_envs),
         goal=goal,
         reached=reached,
         finished=finished,
         evaluation={} if is_stale else latest,
         environment=record.environment,
-        unexplained_steps=0 if is_counted else _steps_in_no_game(games, num_envs),
+        unexplained_steps=0 if is_counted else _steps_in_no_episode(episodes, num_envs),
         logs={METRICS: _series(metrics), EVALUATIONS: _series(evaluations)},
         best_by=best_by if isinstance(best_by, str) else None,
         tune=tune,
@@ -234,12 +234,12 @@ def _integer(settings: Settings, name: str, default: int) -> int | None:
     return value if isinstance(value, int) else None
 
 
-def _read_games(path: Path) -> np.recarray:
+def _read_episodes(path: Path) -> np.recarray:
     plain = csv_logs.read_plain(path)
-    if plain and plain.columns.keys() >= set(_GAME_COLUMNS):
-        games = _in_order(*(plain.columns[name] for name in _GAME_COLUMNS))
-        if not ((np.diff(games.step) == 0) & (np.diff(games.env) == 0)).any():
-            return games
+    if plain and plain.columns.keys() >= set(_EPISODE_COLUMNS):
+        episodes = _in_order(*(plain.columns[name] for name in _EPISODE_COLUMNS))
+        if not ((np.diff(episodes.step) == 0) & (np.diff(episodes.env) == 0)).any():
+            return episodes
     log = csv_logs.read(path)
     steps = _column(path, log, "step")
     returns = _column(path, log, "return")
@@ -260,9 +260,11 @@ def _read_games(path: Path) -> np.recarray:
 
 
 def _in_order(*columns: np.ndarray) -> np.recarray:
-    """Takes `_GAME_COLUMNS`, which a spreadsheet may have sorted otherwise."""
-    games = _table(**dict(zip(("step", "score", "length", "env", "seconds"), columns)))
-    return games[np.lexsort((games.env, games.step))].view(np.recarray)
+    """Takes `_EPISODE_COLUMNS`, which a spreadsheet may have sorted otherwise."""
+    episodes = _table(
+        **dict(zip(("step", "score", "length", "env", "seconds"), columns))
+    )
+    return episodes[np.lexsort((episodes.env, episodes.step))].view(np.recarray)
 
 
 def _table(**columns: np.ndarray) -> np.recarray:
@@ -282,32 +284,34 @@ def _column(path: Path, log: csv_logs.Log, name: str) -> np.ndarray:
     return np.array([float(row[name]) for row in log.rows])
 
 
-def _check_none_lost(folder: Path, games: np.recarray, metrics: csv_logs.Log) -> None:
-    """Each row of metrics.csv says how many games had ended by its step."""
-    steps = np.ascontiguousarray(games.step)  # Or each search would copy them.
+def _check_none_lost(
+    folder: Path, episodes: np.recarray, metrics: csv_logs.Log
+) -> None:
+    """Each row of metrics.csv says how many episodes had ended by its step."""
+    steps = np.ascontiguousarray(episodes.step)  # Or each search would copy them.
     for row in reversed(metrics.rows):
         kept = np.searchsorted(steps, int(row["step"]), side="right")
         ended = float(row.get("episodes") or 0)
         if kept < ended:
             raise errors.UserError(
                 f"{folder / 'episodes.csv'} has lost rows: it holds {kept} of the "
-                f"{ended:.0f} games that metrics.csv counts by step {row['step']}."
+                f"{ended:.0f} episodes that metrics.csv counts by step {row['step']}."
             )
 
 
-def _early_games(games: np.recarray, num_envs: int) -> int:
-    envs, firsts = np.unique(games.env, return_index=True)
+def _early_episodes(episodes: np.recarray, num_envs: int) -> int:
+    envs, firsts = np.unique(episodes.env, return_index=True)
     if -1 in envs:
         return 0
     if len(envs) < num_envs:
-        return len(games)
-    return int((games.step < games.step[firsts.max()]).sum())
+        return len(episodes)
+    return int((episodes.step < episodes.step[firsts.max()]).sum())
 
 
-def _steps_in_no_game(games: np.recarray, num_envs: int) -> int:
-    """Counts the steps, before each environment's last game ended, that no row covers."""
-    _, envs = np.unique(games.env, return_inverse=True)
-    played = np.bincount(envs, games.length)
+def _steps_in_no_episode(episodes: np.recarray, num_envs: int) -> int:
+    """Counts the steps, before each environment's last episode ended, that no row covers."""
+    _, envs = np.unique(episodes.env, return_inverse=True)
+    played = np.bincount(envs, episodes.length)
     last_steps = np.zeros(len(played))
-    np.maximum.at(last_steps, envs, games.step)
+    np.maximum.at(last_steps, envs, episodes.step)
     return int((last_steps // num_envs - played).clip(min=0).sum())

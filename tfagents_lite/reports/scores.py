@@ -15,10 +15,10 @@ def round_number(least: float) -> float:
 def window_means(
     steps: np.ndarray, returns: np.ndarray, width: int, count: int
 ) -> np.ndarray:
-    """Returns the mean of the games that ended in each (k, k + 1] * width; NaN if none did."""
+    """Returns the mean of the episodes that ended in each (k, k + 1] * width, or NaN."""
     windows = ((steps - 1) // width).astype(int).clip(min=0)
-    sums, games = (np.bincount(windows, w, count)[:count] for w in (returns, None))
-    return np.divide(sums, games, out=np.full(count, np.nan), where=games > 0)
+    sums, episodes = (np.bincount(windows, w, count)[:count] for w in (returns, None))
+    return np.divide(sums, episodes, out=np.full(count, np.nan), where=episodes > 0)
 
 
 def spread(values: Sequence[float], key: str) -> dict[str, float | None]:

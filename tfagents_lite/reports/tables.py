@@ -82,7 +82,7 @@ def build(
     ranked, on_tasks = ranking.rank(groups)
     notes += [
         *_without_environment(groups),
-        *_on_early_games(runs),
+        *_on_early_episodes(runs),
         *_cautions(groups),
         *on_tasks,
         *_differences(groups),
@@ -143,7 +143,7 @@ def _without_environment(groups: Groups) -> Iterator[str]:
     names = {
         label: None
         for (label, env), (run, *_) in groups.items()
-        if env == UNNAMED and not len(run.games)
+        if env == UNNAMED and not len(run.episodes)
         if measures.RETURN not in run.logs[EVALUATIONS]
         if any(v for name, v in run.settings.items() if name.endswith(".dataset"))
         if not any(
@@ -159,19 +159,21 @@ def _without_environment(groups: Groups) -> Iterator[str]:
         )
 
 
-def _on_early_games(runs: Sequence[Run]) -> Iterator[str]:
-    early = [run for run in runs if run.early_games]
-    if steps := [run.counted_games.step[0] for run in early if len(run.counted_games)]:
+def _on_early_episodes(runs: Sequence[Run]) -> Iterator[str]:
+    early = [run for run in runs if run.early_episodes]
+    if steps := [
+        run.counted_episodes.step[0] for run in early if len(run.counted_episodes)
+    ]:
         yield (
             f"The training returns of {len(steps):,} run(s) start when every copy of the "
-            f"environment has finished a game, which is by step {max(steps):,.0f}. The games "
-            "that ended earlier are left out, because they are only the shortest."
+            f"environment has finished an episode, which is by step {max(steps):,.0f}. The "
+            "episodes that ended earlier are only the shortest."
         )
-    if names := [run.name for run in early if not len(run.counted_games)]:
+    if names := [run.name for run in early if not len(run.counted_episodes)]:
         yield (
             f"There is no training return or curve for {labels.some_of(names)}, where some "
-            "copies of the environment have not finished a game. The games that have ended "
-            "are only the shortest."
+            "copies of the environment have not finished an episode. The episodes that have "
+            "ended are only the shortest."
         )
 
 
@@ -189,7 +191,7 @@ def _cautions(groups: Groups) -> Iterator[str]:
             if run.unexplained_steps:
                 yield (
                     f"{run.name}: {run.unexplained_steps:,} steps are in no row of "
-                    "episodes.csv. A resume closed a game, or rows are lost; without "
+                    "episodes.csv. A resume closed an episode, or rows are lost; without "
                     "metrics.csv, a report cannot tell which."
                 )
             unknown |= {
