@@ -49,13 +49,51 @@ def two_by_two(root, episodes, **options):
 def test_episodes_count_from_when_every_copy_has_finished_one(tmp_path):
     two_by_two(tmp_path, "10,-99,0 20,99,0 200,1,0 200,3,1 400,8,1")
     result = build(tmp_path)
-    assert set(pick(result, "curves", "step", "return")) == {(200, 2), (400, 8)}
-    assert set(pick(result, "hours", "return")) == {(2,), (8,)}
+    # At step 400, copy 0 still counts with its 1, beside the 8 of copy 1.
+    assert set(pick(result, "curves", "step", "return")) == {(200, 2), (400, 4.5)}
+    assert set(pick(result, "hours", "return")) == {(2,), (4.5,)}
     assert set(pick(result, "runs", "return")) == {(4,)}
     assert set(pick(result, "scales", "zero", "one")) == {(2, 4)}
     curve = pick(result, "aggregate_curves", "step", statistic="IQM of training")
     assert min(curve) == (200,)
     assert noted(result, "which is by step 200.")
+
+
+def test_copies_that_restart_together_make_no_waves(tmp_path):
+    # In each round, copy 0 fails early and scores 0, and the other three score 8.
+    rounds = [f"{t - 150},0,0 {t},8,1 {t},8,2 {t},8,3" for t in (200, 400)]
+    two_by_two(tmp_path, " ".join(rounds), copies=4, evaluations="400,7")
+    result = build(tmp_path)
+    # The episodes that ended in each window would alone give 8, 0 and 8.
+    assert set(pick(result, "curves", "step", "return")) == {
+        (200, 6),
+        (250, 6),
+        (400, 6),
+    }
+    assert set(pick(result, "hours", "return")) == {(6,)}
+    assert set(pick(result, "scales", "measure", "zero")) == {
+        ("mean_return", 6),
+        ("training return", 6),
+    }
+
+
+def test_the_final_return_counts_every_copy_when_there_are_over_100(tmp_path):
+    # Half of the copies failed at step 300, and the last 100 episodes all reached the limit.
+    first = [f"200,5,{copy}" for copy in range(200)]
+    last = [f"300,0,{c}" if c < 100 else f"400,8,{c}" for c in range(200)]
+    write(tmp_path / "a", " ".join(first + last), copies=200)
+    assert pick(build(tmp_path), "runs", "return") == [(4,)]
+
+
+def test_every_seed_is_in_every_point_of_a_curve(tmp_path):
+    for seed, episodes in enumerate(
+        ["100,1,0 200,1,0 300,3,0 400,1,0", "200,9,0 400,7,0"]
+    ):
+        write(tmp_path / str(seed), episodes, more=f"Runner.seed = {seed}", copies=1)
+    result = build(tmp_path)
+    # The seed with short episodes would alone give 1 at step 100, and 3 at step 300.
+    assert pick(result, "curves", "step", "return") == [(200, 5), (300, 6), (400, 4)]
+    assert pick(result, "hours", "return") == [(5,), (6,), (4,)]
 
 
 def test_a_run_has_no_return_while_a_copy_is_in_its_first_episode(tmp_path):

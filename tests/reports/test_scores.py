@@ -11,6 +11,13 @@ def test_a_game_counts_in_the_window_where_it_ends():
     np.testing.assert_equal(means, [2, 8, np.nan])  # Step 10 closes the first window.
 
 
+def test_a_copy_that_ends_no_episode_in_a_span_counts_with_its_latest():
+    returns, copies = np.array([1, 5, 3, 6, 10, 9]), np.array([0, 1, 0, 0, 0, 1])
+    means = scores.span_means(returns, copies, np.array([0, 0, 3, 5, 5, 6]))
+    # (1 + 5 + 3) / 3, then (6 + 10 + 5) / 3, which an empty span keeps, then (9 + 10) / 2.
+    np.testing.assert_equal(means, [np.nan, 3, 7, 7, 9.5])
+
+
 def test_the_tolerance_is_the_wider_of_its_two_parts():
     spread = np.array([-2, -2, 0, 2, 2])  # Its sample deviation is 2.
     assert scores.tolerance(10 + spread) == 6

@@ -268,17 +268,13 @@ def _published_history(games: Sequence[np.ndarray]) -> _History:
 
 
 def _training_history(suite: Suite, member: Member) -> _History:
-    """Ends with the shortest run. A window in which no episode ended keeps the last mean."""
+    """Ends with the shortest run."""
     end = min(run.reached for run in member.runs_in(suite.arenas))
     width = curves.window_width(end)
-
-    def means(run: Run) -> np.ndarray:
-        episodes = run.counted_episodes[run.counted_episodes.step <= end]
-        found = curves.means_until(episodes.step, episodes.score, end, width)
-        latest = np.where(np.isfinite(found), np.arange(len(found)), 0)
-        return found[np.maximum.accumulate(latest)]
-
-    values = [np.array(list(map(means, member.runs[a]))) for a in suite.arenas]
+    values = [
+        np.array([curves.training_returns(run, end, width) for run in member.runs[a]])
+        for a in suite.arenas
+    ]
     return curves.windows(end, width), values
 
 

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -25,24 +25,16 @@ def windows(end: int, width: int) -> list[tuple[int, int]]:
     return list(itertools.pairwise([*starts, end]))
 
 
-def means_until(
-    steps: np.ndarray, returns: np.ndarray, end: int, width: int
-) -> np.ndarray:
-    """Returns the mean return in each of `windows`. Later episodes count in the last."""
-    count = len(windows(end, width))
-    return scores.window_means(steps.clip(max=count * width), returns, width, count)
+def training_returns(run: Run, end: int, width: int) -> np.ndarray:
+    """Returns one run's mean return in each of `windows`. It is NaN before the first."""
+    return run.mean_returns(_edges(run.episodes.step, end, width))
 
 
 def against_steps(seeds: Sequence[Run], width: int) -> Iterator[dict[str, Any]]:
     """Yields the training return in each of `windows`."""
     bounds = windows(max(run.reached for run in seeds), width)
-    means = [
-        means_until(
-            run.counted_episodes.step, run.counted_episodes.score, run.reached, width
-        )
-        for run in seeds
-    ]
-    for k, point in _over_seeds(means, "return"):
+    edges = {run: _edges(run.episodes.step, run.reached, width) for run in seeds}
+    for k, point in _training_points(edges):
         yield {"from_step": bounds[k][0], "step": bounds[k][1], **point}
 
 
@@ -60,16 +52,20 @@ def by_iteration(seeds: Sequence[Run], width: int) -> Iterator[dict[str, Any]]:
 
 def against_hours(seeds: Sequence[Run]) -> Iterator[dict[str, Any]]:
     """Yields the training return in each window of time, at its middle."""
-    timed = [r.counted_episodes[np.isfinite(r.counted_episodes.seconds)] for r in seeds]
-    longest = max(episodes.seconds.max(initial=0) for episodes in timed)
+    # An episode with no time takes that of the one before it.
+    clocks = {
+        run: np.maximum.accumulate(np.nan_to_num(run.episodes.seconds, nan=-np.inf))
+        for run in seeds
+    }
+    longest = max(clock.max(initial=0) for clock in clocks.values())
     if longest <= 0:
         return
-    means = []
-    for episodes in timed:
-        times = episodes.seconds / longest * _POINTS
+    edges = {}
+    for run, clock in clocks.items():
+        times = clock / longest * _POINTS
         end = int(times.max(initial=0))
-        means.append(means_until(np.ceil(times), episodes.score, end, 1))
-    for k, point in _over_seeds(means, "return"):
+        edges[run] = _edges(times.clip(max=end), end, 1)
+    for k, point in _training_points(edges):
         yield {"hours": float((k + 0.5) / _POINTS * longest / 3600), **point}
 
 
@@ -128,6 +124,27 @@ def lined_up(series: Sequence[np.recarray], num_envs: int) -> list[np.ndarray]:
         np.take(starts, np.searchsorted(starts, one.step, side="right") - 1)
         for one in series
     ]
+
+
+def _edges(times: np.ndarray, end: int, width: int) -> np.ndarray:
+    """Returns how many of the sorted `times` lie before 0, and by each of `windows`' ends."""
+    stops = [stop for _, stop in windows(end, width)]
+    return np.searchsorted(times, [-1, *stops], side="right")
+
+
+def _training_points(
+    edges: Mapping[Run, np.ndarray],
+) -> Iterator[tuple[int, dict[str, Any]]]:
+    """Yields the index and the spread of each window in which some seed ended an episode.
+
+    The seeds with the shortest episodes have a mean first, so the points wait for the rest.
+    """
+    means = [run.mean_returns(own) for run, own in edges.items()]
+    first = max(np.isfinite(own).argmax() for own in means)
+    with_episodes = {k for own in edges.values() for k in np.flatnonzero(np.diff(own))}
+    for k, point in _over_seeds(means, "return"):
+        if k >= first and k in with_episodes:
+            yield k, point
 
 
 def _over_seeds(

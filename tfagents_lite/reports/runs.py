@@ -1,6 +1,7 @@
 """Reads run folders, finished or not."""
 
 import dataclasses
+import functools
 import math
 import os
 import re
@@ -10,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from tfagents_lite import errors
-from tfagents_lite.reports import configs, measures
+from tfagents_lite.reports import configs, measures, scores
 from tfagents_lite.reports.configs import Settings
 from tfagents_lite.settings import redaction
 from tfagents_lite.storage import csv_logs
@@ -71,9 +72,22 @@ class Run:
     preset: str | None
 
     @property
-    def counted_episodes(self) -> np.recarray:
-        """All but the early episodes, which are only the shortest of those that had begun."""
-        return self.episodes[self.early_episodes :].view(np.recarray)
+    def first_scored_step(self) -> float | None:
+        """The step by which every copy had finished an episode, if the run has got there."""
+        later = self.episodes.step[self.early_episodes :]
+        return later[0] if len(later) else None
+
+    @functools.cached_property
+    def final_return(self) -> float | None:
+        """The mean return of its last training episodes."""
+        count = len(self.episodes)
+        (mean,) = self.mean_returns(np.array([count - _FINAL_EPISODES, count]))
+        return None if math.isnan(mean) else float(mean)
+
+    def mean_returns(self, edges: np.ndarray) -> np.ndarray:
+        """Returns `scores.span_means` of `episodes`. No span includes the early episodes."""
+        edges = edges.clip(min=self.early_episodes)
+        return scores.span_means(self.episodes.score, self.episodes.env, edges)
 
 
 Groups = dict[tuple[str, str], list[Run]]
@@ -91,10 +105,10 @@ class BadRun:
 def final_scores(runs: Sequence[Run], measure: str) -> list[float]:
     """Returns the score of each run that has one. Higher is better."""
     if measure == measures.TRAINING:
-        last_episodes = [run.counted_episodes.score[-_FINAL_EPISODES:] for run in runs]
-        return [float(returns.mean()) for returns in last_episodes if len(returns)]
-    scores = [measures.score(run.evaluation, measure) for run in runs]
-    return [score for score in scores if score is not None]
+        found = [run.final_return for run in runs]
+    else:
+        found = [measures.score(run.evaluation, measure) for run in runs]
+    return [score for score in found if score is not None]
 
 
 def find(folders: Sequence[str]) -> list[Run | BadRun]:

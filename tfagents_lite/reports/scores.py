@@ -1,5 +1,6 @@
 """The statistics of one environment's scores, as pure functions of arrays."""
 
+import itertools
 import math
 from collections.abc import Sequence
 
@@ -19,6 +20,33 @@ def window_means(
     windows = ((steps - 1) // width).astype(int).clip(min=0)
     sums, episodes = (np.bincount(windows, w, count)[:count] for w in (returns, None))
     return np.divide(sums, episodes, out=np.full(count, np.nan), where=episodes > 0)
+
+
+def span_means(
+    returns: np.ndarray, copies: np.ndarray, edges: np.ndarray
+) -> np.ndarray:
+    """Returns the mean return of the episodes from each of `edges` to the next [edges - 1].
+
+    Copies of an environment that start together end their short episodes first, so the
+    episodes of one span can all be short, or all long. A copy that ends no episode in a
+    span therefore counts with its latest one. An empty span keeps the mean of the span
+    before it, or is NaN if there is no such mean.
+
+    Args:
+        returns: Those of all episodes, in the order in which they ended [episodes].
+        copies: The copy that played each episode [episodes].
+        edges: Indices of episodes, in rising order.
+    """
+    by_copy = np.argsort(copies, stable=True)
+    has_next = copies[by_copy[:-1]] == copies[by_copy[1:]]
+    next_of_copy = np.full(len(copies), len(copies))
+    next_of_copy[by_copy[:-1][has_next]] = by_copy[1:][has_next]
+    means = np.full(len(edges) - 1, np.nan)
+    for k, (start, stop) in enumerate(itertools.pairwise(edges)):
+        if start < stop:
+            carried = returns[:start][next_of_copy[:start] >= stop]
+            means[k:] = np.concatenate([carried, returns[start:stop]]).mean()
+    return means
 
 
 def spread(values: Sequence[float], key: str) -> dict[str, float | None]:

@@ -161,15 +161,14 @@ def _without_environment(groups: Groups) -> Iterator[str]:
 
 def _on_early_episodes(runs: Sequence[Run]) -> Iterator[str]:
     early = [run for run in runs if run.early_episodes]
-    if steps := [
-        run.counted_episodes.step[0] for run in early if len(run.counted_episodes)
-    ]:
+    if steps := [run.first_scored_step for run in early if run.first_scored_step]:
         yield (
             f"The training returns of {len(steps):,} run(s) start when every copy of the "
             f"environment has finished an episode, which is by step {max(steps):,.0f}. The "
-            "episodes that ended earlier are only the shortest."
+            "episodes that ended earlier are only the shortest. After that, a copy counts "
+            "with its latest episode until it finishes another."
         )
-    if names := [run.name for run in early if not len(run.counted_episodes)]:
+    if names := [run.name for run in early if not run.first_scored_step]:
         yield (
             f"There is no training return or curve for {labels.some_of(names)}, where some "
             "copies of the environment have not finished an episode. The episodes that have "
