@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import re
 import textwrap
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -17,13 +18,21 @@ from tfagents_lite.reports.tables import Report, Row, grouped
 
 CREATOR = "tfagents-lite report"
 
-_WIDTH = 4.2  # Inches, as are the heights.
+# Sizes in inches.
+_WIDTH = 4.2
+_AXIS_WIDTH = 3.3  # About what a figure of `_WIDTH` leaves for its axis.
+_PANEL_WIDTH = 1.4
 _LINE = 0.17
+_LETTER = 0.08
+
 # Okabe and Ito's colours, which colour-blind readers can tell apart, but for their yellow.
 _COLOURS = (
     "#0072b2 #d55e00 #009e73 #cc79a7 #e69f00 #56b4e9 #332288 #882255 #999933 #555555"
 ).split()
+# Each time that the colours run out, the dashes change.
 _DASHES = ("-", "-.", ":")
+_PUBLISHED_DASHES = ("--", (0, (1, 1)), (0, (4, 1, 1, 1, 1, 1)))
+_LONGEST_WORD = 44  # Letters. A longer one is broken.
 _SETTINGS: dict[Any, Any] = {
     "text.parse_math": False,  # A name may hold a $.
     "font.size": 9,
@@ -41,8 +50,11 @@ _SETTINGS: dict[Any, Any] = {
 
 
 class Style(NamedTuple):
+    """How the figures show a configuration, or somebody else's agent."""
+
+    text: str
     colour: str
-    dashes: str
+    dashes: str | tuple
     is_published: bool = False
 
 
@@ -52,16 +64,21 @@ Styles = Mapping[str, Style]
 def styles(report: Report) -> dict[str, Style]:
     """Gives each name one style for all figures. A preset's published runs share its colour."""
     found: dict[str, Style] = {}
-    for i, label in enumerate(dict.fromkeys(_column(report.tables["scores"]))):
+    ours = list(_by_name(report.tables["scores"]))
+    for i, (label, text) in enumerate(zip(ours, _shortened(ours))):
         cycle, place = divmod(i, len(_COLOURS))
-        found[label] = Style(_COLOURS[place], _DASHES[cycle % len(_DASHES)])
+        found[label] = Style(text, _COLOURS[place], _DASHES[cycle % len(_DASHES)])
     used = len(found)
     names = [m.name for suite in report.suites for m in suite.members if m.source]
     for name in dict.fromkeys(names + [_dopamines(k) for k, _ in report.published]):
-        ours = found.get(name.rpartition(" (")[0])
-        colour = ours.colour if ours else _COLOURS[used % len(_COLOURS)]
-        used += not ours
-        found[name] = Style(colour, "--", is_published=True)
+        if preset := found.get(name.rpartition(" (")[0]):
+            cycle, colour = 0, preset.colour
+        else:
+            cycle, place = divmod(used, len(_COLOURS))
+            colour = _COLOURS[place]
+            used += 1
+        dashes = _PUBLISHED_DASHES[cycle % len(_PUBLISHED_DASHES)]
+        found[name] = Style(name, colour, dashes, is_published=True)
     return found
 
 
@@ -79,12 +96,14 @@ def render(draw: Callable[[], Figure], formats: Sequence[str]) -> list[bytes]:
 
 
 def learning_curve(report: Report, env: str, styles: Styles) -> Figure:
-    names = _column([row for row in report.tables["curves"] if row["env"] == env])
-    names = list(dict.fromkeys(names))
-    names += [
-        _dopamines(label) for label, its_env in report.published if its_env == env
-    ]
-    chart, axes = _with_legend(env, names, styles)
+    key = []
+    for label in _by_name([r for r in report.tables["curves"] if r["env"] == env]):
+        key.append(_sample_line(styles[label]))
+        if (label, env) in report.published:
+            finer = styles[label]._replace(text=f"{styles[label].text}, in finer steps")
+            key.append(_sample_line(finer, lw=1, alpha=0.3))
+            key.append(_sample_line(styles[_dopamines(label)], lw=0.8))
+    chart, axes = _with_legend(env, key)
     plot_learning(axes, report, env, styles)
     return chart
 
@@ -125,9 +144,14 @@ def column(rows: list[Row], styles: Styles) -> Figure:
 
 
 def hours(rows: list[Row], styles: Styles) -> Figure:
-    """Draws one environment's rows of 'hours'."""
-    chart, axes = _lines(rows[0]["env"], rows, "hours", "return", styles)
-    axes.set(xlabel="hours", ylabel="training return", xlim=(0, None))
+    """Draws one environment's rows of 'hours', in a smaller unit if the runs were short."""
+    longest = max(_column(rows, "hours"))
+    units = (("hours", 1), ("minutes", 60), ("seconds", 3600))
+    unit, per_hour = next((u for u in units if longest * u[1] >= 2), units[-1])
+    rows = [row | {"time": row["hours"] * per_hour} for row in rows]
+    chart, axes = _lines(rows[0]["env"], rows, "time", "return", styles)
+    axes.set(xlabel=unit, ylabel="training return", xlim=(0, None))
+    _fit_ticks(axes, _AXIS_WIDTH)
     return chart
 
 
@@ -149,8 +173,8 @@ def profile(
         ylabel=f"fraction of runs {'above' if sign > 0 else 'below'} τ",
         ylim=(-0.02, 1.02),
     )
-    axes.margins(x=0)
-    axes.locator_params("x", nbins=5)
+    axes.margins(x=0.02)
+    _fit_ticks(axes, _AXIS_WIDTH)
     return chart
 
 
@@ -167,8 +191,8 @@ def intervals(
         seeds: Scores to mark one by one, by the name of their configuration.
     """
     names = list(_by_name([row for rows in panels.values() for row in rows]))
-    ticks = [_wrapped(name, 26) for name in names]
-    width = _WIDTH + 1.2 * (len(panels) - 1)
+    ticks = [_wrapped(styles[name].text, 26) for name in names]
+    width = max(_WIDTH, _text_width(ticks) + 0.3 + _PANEL_WIDTH * len(panels))
     chart = _figure(width, 1.0 + _rows_height(ticks))
     grid = {"wspace": 0.08}
     all_axes = chart.subplots(
@@ -183,8 +207,8 @@ def intervals(
                 ys = np.full(len(seeds[name]), y)
                 axes.plot(seeds[name], ys, ".", c=styles[name].colour, ms=4, zorder=2)
         axes.set_title(statistic)
-        axes.locator_params("x", nbins=3 if len(panels) > 2 else 4)
         axes.margins(x=0.08)
+        _fit_ticks(axes, (width - _text_width(ticks)) / len(panels) - 0.25)
         _name_rows(axes, ticks)
     chart.supxlabel(_wrapped(f"{unit}, {title}", int(13 * width)), fontsize=9)
     return chart
@@ -193,10 +217,12 @@ def intervals(
 def improvement(title: str, rows: list[Row], styles: Styles) -> Figure:
     """Draws each pair in the colour of its first configuration."""
     ticks = [
-        _wrapped(row["configuration"], 34) + "\n" + _wrapped(f"vs {row['other']}", 34)
+        _wrapped(styles[row["configuration"]].text, 34)
+        + "\n"
+        + _wrapped(f"vs {styles[row['other']].text}", 34)
         for row in rows
     ]
-    chart = _figure(_WIDTH, 0.9 + _rows_height(ticks))
+    chart = _figure(max(_WIDTH, _text_width(ticks) + 1.8), 0.9 + _rows_height(ticks))
     axes = chart.subplots()
     for y, row in enumerate(rows):
         _bar(axes, y, row, "probability", styles[row["configuration"]])
@@ -224,25 +250,25 @@ def _figure(width: float, height: float) -> Figure:
     return Figure(figsize=(width, height), layout="constrained")
 
 
-def _with_legend(
-    title: str, names: Sequence[str], styles: Styles
-) -> tuple[Figure, Axes]:
+def _sample_line(style: Style, lw: float = 1.8, alpha: float = 1) -> lines.Line2D:
+    """Returns an entry for a legend."""
+    look: dict[str, Any] = {"c": style.colour, "ls": style.dashes}
+    return lines.Line2D([], [], label=style.text, lw=lw, alpha=alpha, **look)
+
+
+def _with_legend(title: str, key: Sequence[lines.Line2D]) -> tuple[Figure, Axes]:
     """The figure grows with its title and its legend, so that the axes keep their size."""
     title = _wrapped(title, 44)
-    texts = [_wrapped(name, 52) for name in names]
+    texts = [_wrapped(str(line.get_label()), 52) for line in key]
     columns = max(1, min(3, 56 // (max(map(len, texts)) + 7)))
     count = -(-sum(text.count("\n") + 1 for text in texts) // columns)
     chart = _figure(_WIDTH, 2.7 + _LINE * (count + title.count("\n")))
     axes = chart.subplots()
     axes.set_title(title, y=1)
     axes.grid()
-    handles = [
-        lines.Line2D([], [], c=styles[name].colour, ls=styles[name].dashes, lw=1.8)
-        for name in names
-    ]
     legend = chart.legend(
-        handles,
-        ["name"] * len(names),
+        key,
+        ["name"] * len(key),
         loc="outside lower center",
         ncols=columns,
         labelspacing=0.3,
@@ -258,7 +284,7 @@ def _lines(
     title: str, rows: list[Row], x: str, y: str, styles: Styles
 ) -> tuple[Figure, Axes]:
     by_name = _by_name(rows)
-    chart, axes = _with_legend(title, list(by_name), styles)
+    chart, axes = _with_legend(title, [_sample_line(styles[n]) for n in by_name])
     for name, own in by_name.items():
         _line_and_band(axes, _column(own, x), own, y, styles[name])
     return chart, axes
@@ -305,8 +331,34 @@ def _step_axis(axes: Axes, end: int) -> None:
     axes.locator_params("x", nbins=5)
 
 
+def _fit_ticks(axes: Axes, inches: float) -> None:
+    """Gives an x axis of about that length as many ticks as leave their labels apart."""
+    low, high = axes.get_xlim()
+    for count in range(5, 0, -1):
+        axes.locator_params("x", nbins=count)
+        ticks = [tick for tick in axes.get_xticks() if low <= tick <= high]
+        texts = axes.xaxis.get_major_formatter().format_ticks(ticks)
+        spacing = np.diff(ticks).min(initial=high - low) / (high - low) * inches
+        if spacing > _text_width(texts) + _LETTER:
+            return
+    axes.set_xticks([ticks[0], ticks[-1]])
+
+
+def _text_width(texts: Sequence[str]) -> float:
+    return _LETTER * max(len(line) for line in "\n".join(texts).split("\n"))
+
+
 def _wrapped(text: str, width: int) -> str:
-    return textwrap.fill(labels.printable(text), width, break_on_hyphens=False)
+    """Breaks lines between words. A setting that is longer than `width` stays whole."""
+    text = labels.printable(text)
+    longest = min(max(map(len, text.split(" "))), _LONGEST_WORD)
+    return textwrap.fill(text, max(width, longest), break_on_hyphens=False)
+
+
+def _shortened(names: list[str]) -> list[str]:
+    """Turns 'ppo, PPOAgent.gamma=0.9' into 'ppo, gamma=0.9', if the names stay distinct."""
+    short = [re.sub(r", \w+Agent\.(?=\w+=)", ", ", name) for name in names]
+    return short if len(set(short)) == len(names) else names
 
 
 def _dopamines(label: str) -> str:

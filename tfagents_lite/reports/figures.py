@@ -11,7 +11,7 @@ from tfagents_lite.reports.suites import Suite
 from tfagents_lite.reports.tables import Report, Row, grouped
 
 CURVES = "Learning curves"
-HOURS = "Return against hours"
+HOURS = "Return against time"
 WIDE = "wide"
 NARROW = "narrow"
 
@@ -132,7 +132,7 @@ def _of_environments(report: Report, styles: charts.Styles) -> Iterator[_Plan]:
         description = f"Training return against steps on {env}"
         yield _Plan(CURVES, f"curve {env}", description, drawing)
     for (env,), rows in sorted(grouped(report.tables["hours"], "env").items()):
-        description = f"Training return against hours on {env}"
+        description = f"Training return against time on {env}"
         drawing = functools.partial(charts.hours, rows, styles)
         yield _Plan(HOURS, f"hours {env}", description, drawing)
     for (column, log), own in grouped(report.tables["plots"], "column", "log").items():
