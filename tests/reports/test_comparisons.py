@@ -1,6 +1,7 @@
 """Configurations are compared on the same environments, and a figure can stand by itself."""
 
 import csv
+import itertools
 import json
 import re
 from xml.etree import ElementTree
@@ -110,6 +111,17 @@ def test_an_aggregate_curve_has_the_same_scale_at_each_step(two_tasks):
     assert training[:11] == [("a", step, 0) for step in range(10, 20)] + [
         ("a", 20, 1.75)
     ]
+
+
+@pytest.mark.parametrize(("limit", "zero"), [(10, -90), (9, -5)])
+def test_training_sets_no_zero_for_evaluations_that_are_cut_shorter(
+    tmp_path, limit, zero
+):
+    for name, env in itertools.product("ab", ("A-v0", "B-v0")):
+        write(tmp_path, name, env, [-1], f"Runner.eval_max_steps = {limit}", start=-5)
+    for log in tmp_path.rglob("episodes.csv"):
+        log.write_text("step,return,length\n10,-90,10\n20,-20,10\n")
+    assert pick(build(tmp_path), "scales", "zero") == [(zero,), (zero,)]
 
 
 def test_given_ranges_replace_those_of_the_runs(two_tasks):

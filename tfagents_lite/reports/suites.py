@@ -16,6 +16,7 @@ from tfagents_lite.reports import (
     scales,
     tasks,
 )
+from tfagents_lite.reports.defaults import defaults
 from tfagents_lite.reports.runs import EVALUATIONS, Groups, Run, final_scores
 from tfagents_lite.settings import declarations
 
@@ -240,8 +241,18 @@ def _on_the_way(run: Run, measure: str) -> Iterator[float]:
     """Yields the scores that a run had as it learned. Higher is better."""
     if (logged := run.logs[EVALUATIONS].get(measure.removeprefix("-"))) is not None:
         yield from measures.sign(measure) * logged.value
-    scope = f"{declarations.EVALUATION_SCOPE}/"
-    is_one_task = not any(name.startswith(scope) for name in run.settings)
-    if measure == measures.TRAINING or (measure == measures.RETURN and is_one_task):
+    if measure == measures.TRAINING or (
+        measure == measures.RETURN and _is_one_task(run)
+    ):
         for point in curves.against_steps([run], curves.window_width(run.reached)):
             yield point["return"]
+
+
+def _is_one_task(run: Run) -> bool:
+    """Returns whether a run's training returns are on the scale of its evaluations."""
+    if any(
+        name.startswith(f"{declarations.EVALUATION_SCOPE}/") for name in run.settings
+    ):
+        return False
+    limit = (defaults() | run.settings)["Runner.eval_max_steps"]
+    return isinstance(limit, int) and run.episodes.length.max(initial=0) <= limit
