@@ -96,6 +96,17 @@ def test_every_seed_is_in_every_point_of_a_curve(tmp_path):
     assert pick(result, "hours", "return") == [(5,), (6,), (4,)]
 
 
+@pytest.mark.parametrize(("steps", "last"), [(400, 5), (1000, 1)])
+def test_against_time_only_a_finished_seed_keeps_its_last_mean(tmp_path, steps, last):
+    for seed, (score, seconds) in enumerate([(9, 10), (1, 40)]):
+        folder = tmp_path / str(seed)
+        write(folder, more=f"Runner.seed = {seed}", steps=steps, copies=1)
+        (folder / "episodes.csv").write_text(
+            f"step,return,length,seconds\n200,{score},200,5\n400,{score},200,{seconds}\n"
+        )
+    assert pick(build(tmp_path), "hours", "return")[-1] == (last,)
+
+
 def test_a_run_has_no_return_while_a_copy_is_in_its_first_episode(tmp_path):
     write(tmp_path / "short", "10,9,0 400,9,1", copies=3)
     result = build(tmp_path)

@@ -114,7 +114,7 @@ def test_returns_are_averaged_over_windows_of_time(tmp_path):
         ["0.975", "2", "2.0", "1.0", "3.0"],
         ["1.975", "1", "5.0", "5.0", "5.0"],
     ]
-    assert "against hours on ALE/Pong-v5" in (tmp_path / "report.html").read_text()
+    assert "against time on ALE/Pong-v5" in (tmp_path / "report.html").read_text()
 
 
 def test_a_run_that_a_callback_ended_early_gets_no_verdict(tmp_path):

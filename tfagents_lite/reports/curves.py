@@ -64,7 +64,11 @@ def against_hours(seeds: Sequence[Run]) -> Iterator[dict[str, Any]]:
     for run, clock in clocks.items():
         times = clock / longest * _POINTS
         end = int(times.max(initial=0))
-        edges[run] = _edges(times.clip(max=end), end, 1)
+        own = _edges(times.clip(max=end), end, 1)
+        # A finished run keeps its last mean, or the line would end on the slowest seed's.
+        edges[run] = (
+            np.pad(own, (0, _POINTS + 1 - len(own)), "edge") if run.finished else own
+        )
     for k, point in _training_points(edges):
         yield {"hours": float((k + 0.5) / _POINTS * longest / 3600), **point}
 
