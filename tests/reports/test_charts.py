@@ -110,3 +110,10 @@ def test_other_peoples_agents_differ_in_their_dashes_when_the_colours_run_out(tm
     result = tables.build(runs.find([tmp_path]), None, others=[str(tmp_path / "x.csv")])
     looks = {(style.colour, style.dashes) for style in charts.styles(result).values()}
     assert len(looks) == 16
+
+
+def test_a_profiles_first_and_last_drop_are_clear_of_the_frame(tmp_path, draw):
+    sweep(tmp_path, (1, 2))
+    (axes,) = draw()["profile"].axes
+    thresholds, (low, high) = axes.lines[0].get_xdata(), axes.get_xlim()
+    assert low < min(thresholds) and max(thresholds) < high
