@@ -11,6 +11,7 @@ _log = logging.getLogger(__name__)
 ACHIEVED, DESIRED = specs.GOAL_KEYS
 # Rounding can flip a sparse reward at the very edge of a goal, so a few steps may differ.
 _TOLERATED_MISMATCHES = 2
+_TOLERATED_SHARE = 1e-4
 _SAMPLES_BEFORE_WARNING = 1_000
 
 
@@ -41,10 +42,15 @@ class GoalChecks:
             )
         spec.goals.check()
         self._unchanged: int | None = 0  # None once the question is settled.
+        self._largest_reward = 0.0
+        # The rows that any batch has found wrong, as a rare reward is seldom twice in one.
+        self._wrong_rewards: set[int] = set()
+        self._wrong_endings: set[int] = set()
 
     def compare(
         self,
         rows: np.ndarray,
+        steps_played: int,
         stored: np.ndarray,
         computed: np.ndarray,
         crashed: np.ndarray,
@@ -52,9 +58,15 @@ class GoalChecks:
     ) -> None:
         """Refuses methods that, for the steps' own goals, do not give what happened."""
         # Goals may be stored less precisely than the environment had them.
-        tolerance = 1e-3 * np.abs([stored, computed]).max()
-        wrong = np.flatnonzero((abs(stored - computed) > tolerance) & ~crashed)
-        if len(set(rows[wrong])) > _TOLERATED_MISMATCHES:
+        self._largest_reward = np.abs([stored, computed]).max(
+            initial=self._largest_reward
+        )
+        differs = abs(stored - computed) > 1e-3 * self._largest_reward
+        wrong = np.flatnonzero(differs & ~crashed)
+        self._wrong_rewards.update(rows[wrong])
+        self._wrong_endings.update(rows[failed_to_end])
+        tolerated = _TOLERATED_MISMATCHES + _TOLERATED_SHARE * steps_played
+        if len(wrong) and len(self._wrong_rewards) > tolerated:
             raise errors.UserError(
                 f"A step paid {stored[wrong[0]]:.6g}, but compute_reward gives "
                 f"{computed[wrong[0]]:.6g} for its goals, so hindsight would learn from other "
@@ -63,7 +75,7 @@ class GoalChecks:
                 "compute_reward of its own, unless it is a RewardWrapper. A dataset must hold "
                 "the rewards that the environment gives, with its wrappers."
             )
-        if len(set(rows[failed_to_end])) > _TOLERATED_MISMATCHES:
+        if len(self._wrong_endings) > tolerated:
             raise errors.UserError(
                 "compute_terminated says that a step's goals end the episode, but the step "
                 "did not terminate. For hindsight, it may depend on nothing but the two goals."

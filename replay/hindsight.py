@@ -110,7 +110,9 @@ class HindsightReplay(ReplayBuffer):
         ends_by_goal = goals.terminated(achieved, own_goal)
         stays = ended & ~ends_by_goal
         reward = self._reward(achieved, goal)
-        self._checks.compare(steps, stored, computed, stays, ends_by_goal & ~ended)
+        self._checks.compare(
+            steps, storage.counts.sum(), stored, computed, stays, ends_by_goal & ~ended
+        )
         self._checks.watch(computed, reward)
         reward += stays * (stored - computed)
         if self._spec.clips_rewards:

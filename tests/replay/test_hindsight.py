@@ -1,3 +1,4 @@
+import contextlib
 import functools
 
 import goal_toys
@@ -226,6 +227,22 @@ BOX = gym.spaces.Box(0, 1, (1,))
 def test_what_cannot_be_relabelled_rightly_is_refused(env, message):
     with pytest.raises(errors.UserError, match=message):
         filled(env, 30)[0].sample(32)
+
+
+@pytest.mark.parametrize(("every", "is_refused"), [(50, True), (150, False)])
+def test_rare_wrong_rewards_add_up_over_batches(every, is_refused):
+    class PaysBonus(gym.Wrapper):
+        count = 0
+
+        def step(self, action):
+            observation, reward, *rest = self.env.step(action)
+            self.count += 1
+            return observation, reward + 10 * (self.count % every == 0), *rest
+
+    replay, _ = filled(lambda: PaysBonus(goal_toys.Point()), 300)
+    with pytest.raises(errors.UserError) if is_refused else contextlib.nullcontext():
+        sizes = [len(replay.sample(2).reward) for _ in range(1000)]
+        assert set(sizes) == {2}
 
 
 def test_the_copy_that_gives_rewards_beside_workers_has_been_reset():
