@@ -87,6 +87,12 @@ def test_a_loaded_policy_takes_and_gives_the_tables_values(clone):
         policy.act({"level": 1.0, "noise": "high"})
 
 
+def test_an_offline_run_misses_no_info(tmp_path, caplog):
+    bindings = QUICK | columns("valve") | {"Runner.info_keys": ["level"]}
+    assert tfagents_lite.train(tmp_path, "bc", bindings, dataset=LOGS, steps=2) == 2
+    assert "no info has had" not in caplog.text
+
+
 def test_it_plays_in_an_environment_that_includes_its_actions(clone, tmp_path, caplog):
     assert tfagents_lite.evaluate(clone, env=Tank, episodes=1)["mean_return"] == 15
     tfagents_lite.record(clone, env=Tank, dataset=tmp_path / "games", episodes=1)

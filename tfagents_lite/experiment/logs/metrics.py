@@ -43,6 +43,7 @@ class Reporter:
         # Each key's sum and count since the last row of metrics.
         self._infos = {key: [0.0, 0] for key in info_keys}
         self._unseen_keys = set(info_keys)
+        self._has_stepped = False  # An offline run never does.
         self._last_row_step = 0
         self._last_row_seconds = 0.0
 
@@ -68,6 +69,7 @@ class Reporter:
 
     def note_step(self, step: int, envs: EnvBatch) -> None:
         """Logs the games that the last step finished, and adds up its infos."""
+        self._has_stepped = True
         for key, entry in self._infos.items():
             values, present = envs.info(key)
             known = values[present & ~np.isnan(values)]
@@ -152,7 +154,7 @@ class Reporter:
             if count:
                 means[f"info/{key}"] = total / count
                 self._infos[key] = [0.0, 0]
-            elif key in self._unseen_keys:
+            elif self._has_stepped and key in self._unseen_keys:
                 _log.warning(
                     "Runner.info_keys: no info has had the key '%s' so far.", key
                 )
