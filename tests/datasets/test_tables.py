@@ -22,6 +22,7 @@ from tfagents_lite.datasets.tables import files, reading
 
 NAMES = {"observation": ["x"], "action": ["a"], "reward": "r"}
 ALL = {**NAMES, "episode": "ep", "time": "t", "terminated": "end"}
+UNTIMED = {"episode": None, "time": None, "terminated": None}
 CLEAN = """ep,t,x,a,r,end
 1,0,0.5,Heat,-1.5,0
 1,1,1234.25,cool,2,1
@@ -277,6 +278,10 @@ def test_with_no_time_bound_rows_that_are_newest_first_are_refused(
         (timed(["00:10", "00:00", None, "23:50", "23:40"]), {}),
         (timed(["March 9, 2024"] * 2 + ["March 8, 2024"] * 2), {}),
         (timed(pd.date_range("2024", periods=3)[::-1]), {}),
+        (timed(["2024-06", "2024-05", "unknown", "2024-03"]), {}),
+        (timed(["2024-01-02"] * 2 + ["2024-01-01"] * 2, at=["8:00", "9:00"] * 2), {}),
+        (timed([1.7e9, 1.6e9, 1.5e9], "created_at"), {}),
+        (pd.DataFrame(timed([0] * 3), pd.date_range("2024", periods=3)[::-1]), {}),
         (timed([3, 2, 1, 0], "step"), {"observation": ["x", "step"]}),
     ],
 )
@@ -296,6 +301,7 @@ def test_other_signs_of_disorder_are_refused(table, columns):
         (timed([0, 1, 0, 1], "step", end=[0, 1, 0, 1]), {"truncated": "end"}),
         (timed(["late", "early", "soon"], "time"), {}),
         (timed([None, None], "time"), {}),
+        (timed(["0:30", "0:20", "0:10"], "time_left"), {}),
     ],
 )
 def test_columns_that_show_no_disorder_leave_the_rows_as_they_are(table, columns):
@@ -309,10 +315,18 @@ def test_with_no_times_endings_in_first_rows_are_refused(read):
 
 
 @pytest.mark.parametrize(
-    "row", ["Total,2,1241.75,Heat,1.5,1", "2 Average:,,3.5,,,", "GRAND TOTAL,1.5"]
+    "row",
+    [
+        "Total,2,1241.75,Heat,1.5,1",
+        "2 Average:,,3.5,,,",
+        "GRAND TOTAL,1.5",
+        "Total for May,2,9,off,1,1",
+        "#1,2,9,off,1,1",
+        "Max,,,,2,",
+    ],
 )
 @pytest.mark.parametrize("episode", ["ep", None])
-def test_a_row_of_totals_is_left_out(read, row, episode):
+def test_a_row_of_totals_or_a_comment_is_left_out(read, row, episode):
     clean = read(CLEAN, episode=episode, time=None)
     for text in (CLEAN + row, CLEAN.replace("2,0,3", f"{row}\n2,0,3")):
         data = read(text, episode=episode, time=None)
@@ -326,11 +340,101 @@ def test_among_words_a_first_cell_that_names_a_statistic_is_data(read):
 
 
 def test_among_words_a_total_is_left_out_only_if_it_cannot_be_a_step(read):
-    columns = {"episode": None, "time": None, "terminated": None}
     text = "every,x,a,r\n5 min,0,0,1\n9 min,1,1,1\n"
-    assert read(text + "Total,,,2", **columns).observation.ravel().tolist() == [0, 1]
+    assert read(text + "Total,,,2", **UNTIMED).observation.ravel().tolist() == [0, 1]
     with pytest.raises(errors.UserError, match="row 4, column 'every'.* of totals"):
-        read(text + "Total,1,1,2", **columns)
+        read(text + "Total,1,1,2", **UNTIMED)
+
+
+@pytest.mark.parametrize(
+    "cells", [["0", "1 min", "2 min"], ["#1", "#2", "#3"], ["1", "#DIV/0!", "3"]]
+)
+def test_a_first_cell_that_is_no_label_leaves_its_step(read, cells):
+    lines = [f"{cell},{i},0,0" for i, cell in enumerate(cells)]
+    data = read("\n".join(["u,x,a,r", *lines]), **UNTIMED)
+    assert data.observation.ravel().tolist() == [0, 1, 2]
+
+
+def test_an_action_in_the_first_column_is_never_a_label(read):
+    text = "a,x,r\n1,0,0\n2,1,0\nmean,2,0\nmax,3,0"
+    data = read(text, action_space=["1", "2", "mean", "max"], **UNTIMED)
+    assert data.action.tolist() == [0, 1, 2, 3]
+
+
+@pytest.mark.parametrize(
+    "cells", [["17", "17", "Max"], ["A", "B", "# A"], ["1.2.2024", "2.2.2024", "Summe"]]
+)
+def test_a_row_that_may_be_a_step_or_an_aside_is_refused(read, cells):
+    lines = [f"{cell},{i},0,0" for i, cell in enumerate(cells)]
+    with pytest.raises(errors.UserError, match="row 4, column 'u'.* may be a comment"):
+        read("\n".join(["u,x,a,r", *lines]), **UNTIMED)
+
+
+@settings(max_examples=30)
+@given(st.integers(0), st.integers(4, 300), st.sampled_from(["sum", "mean"]))
+def test_totals_with_no_label_are_found_by_their_numbers(seed, count, statistic):
+    rng = np.random.default_rng(seed)
+    table = pd.DataFrame({"x": rng.normal(20, 3, count), "r": rng.normal(size=count)})
+    assert len(read_untimed(table.assign(a=0))) == count
+    table.loc["Gesamt"] = table.agg(statistic)
+    with pytest.raises(errors.UserError, match=f"row {count} .*totals or the averages"):
+        read_untimed(table.assign(a=0))
+
+
+def test_a_last_step_that_is_average_is_a_step():
+    table = {"x": [0, 1, 2, 1, 1], "a": [0] * 5, "r": [0, 1, 2, 1, 1]}
+    assert len(read_untimed(table)) == 5
+
+
+@pytest.mark.parametrize("notes", [['"vent stuck', "", ""], ['"', "", '"']])
+@pytest.mark.parametrize("line", ["{x},0,0,{note}", "{x},{note},0,0"])
+def test_a_stray_quote_does_not_swallow_rows(read, notes, line):
+    header = line.format(x="x", note="note").replace("0,0", "a,r")
+    lines = [line.format(x=x, note=note) for x, note in enumerate(["", *notes])]
+    with pytest.raises(errors.UserError, match="line 3: a cell opens a quote"):
+        read("\n".join([header, *lines]), **UNTIMED)
+
+
+def test_a_header_may_be_a_comment_as_numpy_writes_it(read):
+    assert read("# " + CLEAN).fingerprint() == read(CLEAN).fingerprint()
+
+
+@pytest.mark.parametrize(
+    ("name", "times"),
+    [
+        ("t", [f"{hour % 24}:00" for hour in range(18, 31)]),
+        ("t", [f"{hour % 24}:00" for hour in range(8, 32)]),
+        ("t", ["Nov-23", "Dec-23", "Jan-24"]),
+        ("t", ["31-Dec", "01-Jan"]),
+        ("t", ["30.01", "31.01", "01.02"]),
+        ("t", ["11.2023", "12.2023", "01.2024"]),
+        ("Hour", [22, 23, 0, 1]),
+    ],
+)
+def test_times_that_start_again_do_not_reorder_rows(name, times):
+    with pytest.raises(errors.UserError, match="started again"):
+        read_untimed(timed(times, name), time=name)
+
+
+@pytest.mark.parametrize(
+    ("name", "times", "expected"),
+    [
+        ("t", ["23:00", "12:00", "1:00"], [2, 1, 0]),
+        ("t", ["9:00", "17:00", "12:00"], [0, 2, 1]),
+        ("t", ["01-Jan", "30-Dec"], [0, 1]),
+        ("hour", [30, 47, 0, 1], [2, 3, 0, 1]),
+    ],
+)
+def test_times_that_cannot_have_started_again_order_rows(name, times, expected):
+    data = read_untimed(timed(times, name), time=name)
+    assert data.observation.ravel().tolist() == expected
+
+
+def test_a_zip_archive_and_a_folder_are_named_as_such(tmp_path):
+    pd.DataFrame(timed([0, 1])).to_csv(tmp_path / "logs.csv.zip")
+    for path, message in ((tmp_path / "logs.csv.zip", "zip"), (tmp_path, "a folder")):
+        with pytest.raises(errors.UserError, match=f"is (a )?{message}"):
+            read_untimed(path)
 
 
 def test_a_first_column_with_no_role_may_be_in_any_encoding(read):

@@ -188,6 +188,10 @@ def _as_table(source: Source) -> Table:
 
 
 def _check_file(path: Path) -> None:
+    if path.is_dir():
+        raise errors.UserError(
+            f"The dataset {path} is a folder. Save its table as one file."
+        )
     if not path.is_file():
         raise errors.UserError(
             f"The dataset {path} does not exist. A relative path starts at the working "

@@ -172,7 +172,15 @@ class EpisodeFinder:
             time[1:] == time[:-1],
             f"it repeats the time of row {{}}, in the same episode. Remove one{fix}.",
         )
-        if self._times and self._times.lacks_dates:
+        assert self._times is not None
+        if (span := self._times.sure_span(time)) < np.inf:
+            refuse(
+                _may_start_again(time, order, is_new, span),
+                "it is above row {} in the table, but its time is later, unless the clock or "
+                "the calendar started again, as it does across midnight. Write whole dates, "
+                "or put the rows oldest first and do not bind Columns.time.",
+            )
+        if self._times.lacks_dates:
             refuse(
                 np.diff(time) > times.HALF_A_DAY,
                 "with no date, it may come after row {} or, across midnight, before it. "
@@ -185,3 +193,18 @@ class EpisodeFinder:
                 "the date is ambiguous, and may come before or after that of row {}. Bind "
                 "Columns.date_order to 'dmy', 'mdy' or 'ymd'.",
             )
+
+
+def _may_start_again(
+    time: np.ndarray, order: np.ndarray, is_new: np.ndarray, sure_span: float
+) -> np.ndarray:
+    """Marks the neighbours in time that the table has the other way round, if it may be right.
+
+    It is not right if their episode is short, or if it goes backwards all through in short steps.
+    """
+    episode, is_within = is_new.cumsum()[1:] - 1, ~is_new[1:]
+    gaps = np.diff(time) * is_within
+    is_turned = (np.diff(order) < 0) & is_within
+    is_long = np.bincount(episode, gaps) > sure_span
+    is_broken = np.bincount(episode, is_within & (~is_turned | (gaps > sure_span))) > 0
+    return is_turned & (is_long & is_broken)[episode]

@@ -102,7 +102,7 @@ class TableFile(abc.ABC):
             column = column.dictionary_decode()
         if pa.types.is_nested(column.type):
             raise errors.UserError(
-                f"In {self.title}, the column '{name}' holds {column.type}. Give each "
+                f"{self.title}: the column '{name}' holds {column.type}. Give each "
                 "number a column of its own."
             )
         if pa.types.is_floating(column.type):

@@ -11,36 +11,43 @@ from tfagents_lite.datasets.tables.cells import Cells
 from tfagents_lite.datasets.tables.episodes import Episodes
 from tfagents_lite.specs.labels import fold
 
-# Such as Timestamp, step_id or time (s), but not time_left. A capital T is a temperature.
+# Such as Timestamp, step_id or time (s). A capital T is a temperature.
 _TIME_NAME = re.compile(
-    r"(t|ts|(?i:(date|unix|sim)?[ _]?(time|date)[ _]?(stamp|step)?|step|tick|frame))"
+    r"(t|ts|(?i:(date|unix|sim)?[ _]?(time|date)[ _]?(stamp|step)?|step|tick|frame"
+    r"|day|(created|logged|recorded)([ _]?at)?))"
     r"(?i:[ _]?(id|idx|index|no|number|utc|s|ms|sec|seconds|[(\[].*))?"
 )
+_NO_TIME_NAME = re.compile(r"(?i)left|remain|due|deadline|expir|version|firmware")
 
 
 def check_oldest_first(
     table: files.TableFile, columns: Columns, episodes: Episodes
 ) -> None:
-    """One column of times that agrees with the file is enough, as others may be deadlines."""
+    """One column that agrees with the file is enough, as others may be deadlines.
+
+    A clock alone is not enough, since the days may run backwards.
+    """
     disagree = []
     for name, cell in zip(table.header, table.first_row()):
-        if not (_TIME_NAME.fullmatch(name) or times.looks_like_date(str(cell)[:40])):
+        is_time = _TIME_NAME.fullmatch(name) or times.looks_like_date(str(cell)[:40])
+        if not is_time or _NO_TIME_NAME.search(name):
             continue
         # A column with another role may hold durations, which go up and down.
         may_wander = fold(name) in map(fold, columns.names)
+        is_clock = re.fullmatch(times.TIME_OF_DAY, str(cell), re.IGNORECASE)
         for falls in _falls(table, name, columns, episodes):
             # A counter falls when it starts again, but never twice running.
             falls_twice = (falls[1:] & falls[:-1]).any()
             if falls.mean() > 0.75 or (falls_twice and not may_wander):
                 disagree.append(name)
-            elif not falls_twice:
+            elif not falls_twice and not is_clock:
                 return
     if disagree:
         raise errors.UserError(
-            f"In {table.title}, the column '{disagree[0]}' goes backwards within an episode, "
-            f"so the rows seem not to be oldest first. Bind Columns.time = {disagree[0]!r} to "
-            "order them by it. If they are in order already, add a column that numbers them, "
-            "and bind that."
+            f"{table.title}: the column '{disagree[0]}' goes backwards within an episode, so "
+            "the rows may not be oldest first. If it says when each row was logged, bind "
+            f"Columns.time = {disagree[0]!r} to order them by it. If it means something else, "
+            "such as a countdown, give it another name, or number the rows in a new column."
         )
 
 
@@ -55,8 +62,12 @@ def _falls(
     rows = [np.zeros(0, int)]
     try:
         for chunk in table.chunks([name]):
-            reader.add(chunk)
-            rows.append(chunk.rows)
+            if files.is_text(cells := chunk.cells[name]):  # Such as 'unknown'.
+                kept = files.matches(cells, r".*\d.*")
+                chunk = files.Chunk({name: cells.filter(kept)}, chunk.rows[kept])
+            if len(chunk.rows):
+                reader.add(chunk)
+                rows.append(chunk.rows)
     except errors.UserError:
         return []
     _, steps, cells = np.intersect1d(

@@ -15,7 +15,7 @@ from tfagents_lite import errors, specs
 from tfagents_lite.datasets import checks, inference
 from tfagents_lite.datasets.columns import Columns
 from tfagents_lite.datasets.dataset import ROW_BYTES, Dataset, check_not_empty
-from tfagents_lite.datasets.tables import files, order, text, typed
+from tfagents_lite.datasets.tables import files, order, text, totals, typed
 from tfagents_lite.datasets.tables.cells import Cells, holds_words, words
 from tfagents_lite.datasets.tables.episodes import EpisodeFinder, Episodes
 from tfagents_lite.datasets.tables.files import Chunk
@@ -44,7 +44,7 @@ def _open(data: Any, columns: Columns) -> files.TableFile:
     with files.readable(str(data)), data.open("rb") as file:
         if file.read(4) == b"PAR1" or data.suffix.lower() == ".parquet":
             return typed.Parquet(data, columns.names)
-        return text.Text(data, columns.names, columns.encoding)
+        return text.Text(data, columns)
 
 
 class _Reader:
@@ -126,6 +126,8 @@ class _Reader:
             raise errors.UserError(
                 f"{self._table.title} changed while it was being read. Use a copy of it."
             )
+        if not columns.time:
+            self._refuse_totals(episodes, dict(zip(names, targets)))
         episodes.plan.repeat_observations(observation)
         flags = (episodes.terminated, episodes.first, episodes.has_action)
         repeats = bool(episodes.plan.added.any())
@@ -140,8 +142,7 @@ class _Reader:
             self._refuse_rows(episodes, forbidden & data.has_action)
         if not columns.time:
             _log.info(
-                "The rows of %s are taken to be oldest first. If they are not, bind "
-                "Columns.time.",
+                "%s is taken to be oldest first. If it is not, bind Columns.time.",
                 self._table.title,
             )
             self._warn_of_repeats(data, targets)
@@ -205,6 +206,18 @@ class _Reader:
                 "the action is ruled out by that row's action_mask.",
             )
 
+    def _refuse_totals(
+        self, episodes: Episodes, targets: dict[str, np.ndarray]
+    ) -> None:
+        names = [*self._columns.observation, *filter(None, [self._columns.reward])]
+        place = totals.find([targets[name] for name in names], episodes.destination)
+        if place is not None:
+            raise self._table.refusal(
+                self._table.row_numbers()[place],
+                names[0],
+                "the row holds the totals or the averages of the rows above it. Delete it.",
+            )
+
     def _warn_of_repeats(self, data: Dataset, columns: list[np.ndarray]) -> None:
         """With no times, a row that was logged twice looks like a step that changed nothing."""
         is_repeat = data.is_step[:-1] & data.has_action[1:]
@@ -212,7 +225,7 @@ class _Reader:
             is_repeat &= column[1:] == column[:-1]
         if is_repeat.any():
             _log.warning(
-                "In %s, %d row(s) are the same as the row before, and are taken for steps. "
+                "%s: %d row(s) are the same as the row before, and are taken for steps. "
                 "With Columns.time, a row that was logged twice is refused.",
                 self._table.title,
                 is_repeat.sum(),

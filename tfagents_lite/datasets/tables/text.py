@@ -6,6 +6,7 @@ import itertools
 import json
 import logging
 import re
+import textwrap
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -15,18 +16,16 @@ import pyarrow as pa
 import pyarrow.csv
 
 from tfagents_lite import errors
-from tfagents_lite.datasets.tables import files, times
-from tfagents_lite.datasets.tables.cells import ANY_NUMBER
+from tfagents_lite.datasets.columns import Columns
+from tfagents_lite.datasets.tables import asides, files
 from tfagents_lite.specs.labels import fold
 
 _log = logging.getLogger(__name__)
 
 _HEAD_BYTES = 1 << 18  # The header must end within these.
+_SAMPLE_ROWS = 100
 _SEPARATORS = ",;\t| "
 _MISSING = ["", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null"]
-# What a spreadsheet puts in the first cell of a row that sums up other rows.
-_TOTAL = r" *(.* )?(sub-?)?totals?:? *"
-_STATISTIC = r" *(.* )?(sum|mean|average|count|min|max):? *"
 
 
 class Text(files.TableFile):
@@ -34,12 +33,15 @@ class Text(files.TableFile):
 
     _numbering = ""
 
-    def __init__(self, path: Path, names: Sequence[str], encoding: str | None) -> None:
+    def __init__(self, path: Path, columns: Columns) -> None:
         self._path = path
+        names, encoding = columns.names, columns.encoding
         with pa.input_stream(path) as stream:  # It unpacks a name such as logs.csv.gz.
             head = stream.read(_HEAD_BYTES)
         self._encoding = encoding or json.detect_encoding(head)  # By a byte-order mark.
         text = head.decode(self._encoding, "replace").removeprefix("\ufeff")
+        if head.startswith(b"PK\3\4"):
+            raise errors.UserError(f"{path} is a zip archive. Unpack it first.")
         if not text.strip():
             raise errors.UserError(f"{path} is empty.")
         lines = io.StringIO(text, newline=None).read().split("\n")
@@ -49,38 +51,46 @@ class Text(files.TableFile):
         if below == [False, True] and lines[self._header_row].strip(self.separator):
             self._header_row += 1
             _log.info("%s, row %d, is taken for units.", path, self._header_row)
-        body = [line for line in lines[self._header_row :] if not self._is_note(line)]
-        if not body:
+        body = [line for line in lines[self._header_row :] if not self._is_blank(line)]
+        self.num_rows = len(body) * path.stat().st_size // len(head)
+        rows = [_cells(line, self.separator) for line in body[:_SAMPLE_ROWS]]
+        rows = [row for row in rows if len(row) > 1 or not row[0].startswith("#")]
+        if not rows:
             raise errors.UserError(f"{path} has no rows of data.")
+        are_actions = 0 in self._places(columns.action)
+        self._asides = asides.among([row[0] for row in rows], are_actions)
+        steps = (row for row in rows if not self._may_be_aside(row[0]))
+        self._first_row = first = next(steps, rows[0])
         # A logger may end each row with a separator, and not its header, or the reverse.
-        self._first_row = first = _cells(body[0], self.separator)
         fewest = len(first) - (first[-1] == "")
         is_off_by_one = fewest == len(header) - (header[-1] == "")
         self._width = len(first) if is_off_by_one else len(header)
-        self.num_rows = len(body) * path.stat().st_size // len(head)
-        # Among numbers or dates, a label stands out. Among words it may be data.
-        is_plain = re.fullmatch(
-            ANY_NUMBER, first[0], re.IGNORECASE
-        ) or times.looks_like_date(first[0])
-        self._begins_with_words = not is_plain
-        self._summary = _TOTAL if self._begins_with_words else f"{_TOTAL}|{_STATISTIC}"
-        self._has_told = False
+        self._in_every_step = self._places(
+            [*columns.observation, *filter(None, (columns.episode, columns.time))]
+        )
+        self._is_first_pass = True
 
     def first_row(self) -> list[Any]:
         return self._first_row
 
-    def _is_note(self, line: str) -> bool:
-        return not line.strip(f' "\t\x1a{self.separator}') or line.startswith("#")
+    def _is_blank(self, line: str) -> bool:
+        return not line.strip(f' "\t\x1a{self.separator}')
+
+    def _may_be_aside(self, cell: str) -> bool:
+        return bool(re.fullmatch(self._asides.possible, cell, re.IGNORECASE))
 
     def _batches(self, places: Sequence[int]) -> files.Batches:
+        if self._is_first_pass:
+            self._check_quotes()
+        left_out: list[int] = []
         skipped: list[int] = []
         ragged: list[Any] = []
 
         def on_other_width(row: Any) -> str:
             label = row.text.split(self.separator)[0].strip('"')
-            if re.fullmatch(self._summary, label, re.IGNORECASE):
-                self._tell_of_summary(row.number)
-            elif not self._is_note(row.text):
+            if self._may_be_aside(label) or row.text.startswith("# "):
+                left_out.append(row.number)
+            elif not self._is_blank(row.text):
                 ragged.append(row)
                 return "error"
             skipped.append(row.number)
@@ -94,7 +104,9 @@ class Text(files.TableFile):
                     rows = last + 1 + np.arange(len(batch) + len(skipped))
                     rows = rows[~np.isin(rows, skipped)][: len(batch)]
                     last = rows.max(initial=last)
-                    batch, rows = self._without_summaries(batch, rows)
+                    if (is_aside := self._find_asides(batch, rows)).any():
+                        left_out += rows[is_aside].tolist()
+                        batch, rows = batch.filter(~is_aside), rows[~is_aside]
                     yield [batch[str(place)] for place in places], rows
         except pa.ArrowInvalid:
             if ragged:
@@ -104,35 +116,57 @@ class Text(files.TableFile):
                     f"{self._width}: {ragged[0].text[:80]!r}"
                 ) from None
             raise
-
-    def _without_summaries(
-        self, batch: pa.RecordBatch, rows: np.ndarray
-    ) -> tuple[pa.RecordBatch, np.ndarray]:
-        is_summary = files.matches(batch["0"], self._summary)
-        if not is_summary.any():
-            return batch, rows
-        if self._begins_with_words:
-            cells = [files.is_empty(batch[str(x)]) for x in self._places(self.names)]
-            if (is_whole := is_summary & ~np.any(cells, axis=0)).any():
-                raise self.refusal(
-                    rows[is_whole.argmax()],
-                    self.header[0],
-                    "this may be a step, or a row of totals. Delete the row if it sums up "
-                    "others, and otherwise give the cell another name than 'total'.",
-                )
-        self._tell_of_summary(rows[is_summary.argmax()])
-        return batch.filter(~is_summary), rows[~is_summary]
-
-    def _tell_of_summary(self, row: int) -> None:
-        if not self._has_told:
+        if left_out and self._is_first_pass:
             _log.info(
-                "In %s, rows of totals are left out: see row %d.", self.title, row
+                "In %s, %d row(s) are comments or totals, and are left out: %s.",
+                self.title,
+                len(left_out),
+                textwrap.shorten(", ".join(map(str, sorted(left_out)[:30])), 60),
             )
-        self._has_told = True
+        self._is_first_pass = False
+
+    def _find_asides(self, batch: pa.RecordBatch, rows: np.ndarray) -> np.ndarray:
+        """Returns which rows are comments or totals, and refuses one that may be a step too."""
+        is_aside = files.matches(batch["0"], self._asides.possible)
+        if is_aside.any():
+            signs = [files.is_empty(batch[str(place)]) for place in self._in_every_step]
+            if self._asides.certain:
+                signs.append(files.matches(batch["0"], self._asides.certain))
+            if (is_doubtful := is_aside & ~np.any(signs, axis=0)).any():
+                raise self.refusal(
+                    rows[is_doubtful.argmax()],
+                    self.header[0],
+                    "by this cell, the row may be a comment or a row of totals. Delete the "
+                    "row if it is no step, and otherwise change the cell.",
+                )
+        return is_aside
+
+    def _check_quotes(self) -> None:
+        """A cell in quotes may have several lines, so a stray quote would swallow whole rows."""
+        opening = re.compile(rf'(^|{re.escape(self.separator)})"([^"]|"")*$')
+
+        def is_row(line: str) -> bool:
+            return line.count(self.separator) >= self._width - 1
+
+        stream = pa.input_stream(self._path, buffer_size=files.CHUNK_BYTES)
+        with io.TextIOWrapper(stream, self._encoding, "replace") as file:
+            lines = itertools.islice(enumerate(file, 1), self._header_row, None)
+            for number, line in lines:
+                if not (line.count('"') % 2 and opening.search(line)):
+                    continue
+                for _, later in lines:  # The rest of that cell.
+                    if is_row(line) and is_row(later):
+                        raise errors.UserError(
+                            f"{self.title}, line {number}: a cell opens a quote and does not "
+                            "close it, so the rows below would be part of that cell. Close "
+                            "or remove the quote."
+                        )
+                    if later.count('"') % 2:
+                        break
 
     def _open(self, places: Sequence[int], on_other_width: Any) -> Any:
         # The columns with a role decide which rows are steps, whichever columns are wanted.
-        # The first shows rows of totals. Unless it is wanted, its encoding does not matter.
+        # The first shows comments and totals. Unless it is wanted, its encoding does not matter.
         kinds = {"0": pa.binary()} | {
             str(place): pa.string() for place in (*self._places(self.names), *places)
         }
@@ -166,6 +200,8 @@ def _find_header(lines: list[str], names: Sequence[str]) -> tuple[int, str, list
     best = (-1, 0), (0, "", [""])
     for row, separator in itertools.product(range(len(lines[:100])), _SEPARATORS):
         cells = _cells(lines[row], separator)
+        if fold(cells[0]) not in wanted:  # NumPy writes its header as a comment.
+            cells[0] = cells[0].removeprefix("#").strip() or cells[0]
         known = len(wanted.intersection(map(fold, cells)))
         score = (known, len(cells) * (separator != " "))
         if score > best[0]:

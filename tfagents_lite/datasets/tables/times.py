@@ -25,10 +25,17 @@ _CLOCK = (
     r"(?s)^(?P<before>[^:]*\d)"
     r":(?P<minutes>[0-5]\d)(?::(?P<seconds>[0-5]\d(?:[.,]\d+)?))?(?P<after>.*)$"
 )
-_TIME_OF_DAY = r"\d\d?:[\d:.,]+\s*([ap]\.?m\.?)?"
+TIME_OF_DAY = r"\d\d?:[\d:.,]+\s*([ap]\.?m\.?)?"
+_MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+# Such as 29-Dec or 29/12. Jan-23 may be a day or a month, and 10.2023 a month or a number.
+_PART_OF_A_DATE = (
+    rf"(\d\d?[-. /]*{_MONTH}\.?|{_MONTH}[-. /']*\d\d?|{_MONTH}|\d\d?[-/]\d\d?)( \d\d?:.*)?"
+    r"|[0-3]\d\.(0[1-9]|1[0-2])\.?|(0?[1-9]|1[0-2])\.(19|20)\d\d"
+)
+# A column of numbers with such a name starts again after this many.
+_CYCLES = {"minute": 60, "hour": 24, "weekday": 7, "day": 31, "week": 53, "month": 12}
 _OTHER_DATE = re.compile(
-    r"\d{4}[-/.]\d\d?[-/.]\d\d?|\d:[0-5]\d"
-    r"|\b(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*[-. ,]+\d",
+    rf"\d{{4}}[-/.]\d\d?[-/.]\d|^(19|20)\d\d-[01]\d$|\d:[0-5]\d|\b{_MONTH}[-. ,]+\d",
     re.IGNORECASE,
 )
 _EPOCH = datetime.datetime(1970, 1, 1)
@@ -39,6 +46,7 @@ class Times:
 
     Attributes:
         lacks_dates: Whether the column holds only times of day.
+        lacks_years: Whether it holds only parts of dates, such as 29-Dec.
     """
 
     def __init__(
@@ -52,7 +60,7 @@ class Times:
         # They share one buffer until a date tells them apart.
         self._readings = dict.fromkeys(orders, bytearray())
         self._are_numbers: bool | None = None
-        self.lacks_dates = False
+        self.lacks_dates = self.lacks_years = False
 
     def add(self, chunk: Chunk) -> None:
         self._table.refuse_empty(chunk, self._name)
@@ -62,7 +70,8 @@ class Times:
             self.lacks_dates = pa.types.is_time(cells.type)
             if is_text(cells):
                 self._are_numbers = matches(cells, ANY_NUMBER).mean() > 0.5
-                self.lacks_dates = bool(matches(cells, _TIME_OF_DAY).all())
+                self.lacks_dates = bool(matches(cells, TIME_OF_DAY).all())
+                self.lacks_years = bool(matches(cells, _PART_OF_A_DATE).all())
         values = (
             self._cells.numbers(chunk, self._name)
             if self._are_numbers
@@ -72,6 +81,16 @@ class Times:
             self._extend(self._spelled(chunk))
         else:
             self._extend(dict.fromkeys(self._readings, values))
+
+    def sure_span(self, times: np.ndarray) -> float:
+        """Returns how far apart two of the column's `times` may be, and still show their order.
+
+        Further apart, a clock or a calendar may have started again between them.
+        """
+        if self.lacks_dates or self.lacks_years:
+            return HALF_A_DAY * self.lacks_dates
+        cycle = _CYCLES.get(self._name.lower(), 0)
+        return cycle / 2 if cycle and times.max() <= cycle else np.inf
 
     def take(self) -> list[np.ndarray]:
         """Returns the whole column in each distinct way that all of it can be read."""

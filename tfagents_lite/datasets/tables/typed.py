@@ -20,9 +20,12 @@ class InMemory(files.TableFile):
         if hasattr(data, "iloc"):  # Pandas: an index is a column too.
             parts = [*data.items()]
             parts += [
-                (name, data.index.get_level_values(name))
-                for name in data.index.names
-                if name is not None and name not in data.columns
+                (name or "index", data.index.get_level_values(level))
+                for level, name in enumerate(data.index.names)
+                if (name or "index") not in data.columns
+                and (
+                    name or data.index.dtype.kind == "M"
+                )  # Or it has no name, but dates.
             ]
         elif isinstance(data, dict):
             parts = [*data.items()]
