@@ -157,8 +157,13 @@ class PolicyGraph:
 
     def _count_draws(self) -> int:
         noise = sampling.Noise(None)
-        step = tf.function(lambda given: self._outputs(given, noise), autograph=False)
-        traced = step.get_concrete_function(specs.map_nest(_batch_of, self._served))
+
+        def step(*tensors: tf.Tensor) -> dict[str, tf.Tensor]:
+            return self._outputs(specs.from_leaves(self._served, tensors), noise)
+
+        # Leaves, since TensorFlow cannot sort a dict's keys if they are of several types.
+        signature = list(map(_batch_of, specs.leaves(self._served)))
+        traced = tf.function(step, signature, autograph=False).get_concrete_function()
         for operation in traced.graph.get_operations():
             if re.match("Random|Rng|Multinomial|TruncatedNormal", operation.type):
                 sampling.refuse(f"its op {operation.type} does not draw from rng")

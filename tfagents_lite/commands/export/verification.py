@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-import tensorflow as tf
 from gymnasium import spaces
 
 from tfagents_lite import errors, specs
@@ -13,6 +12,7 @@ from tfagents_lite.commands import policy_step
 from tfagents_lite.commands.export import samples, sampling, table_labels
 from tfagents_lite.commands.export.formats import Model
 from tfagents_lite.commands.export.graph import PolicyGraph, named
+from tfagents_lite.device.compiled import Compiled
 from tfagents_lite.envs.masks import ActionMask
 
 ROWS = 4
@@ -78,11 +78,11 @@ class _Sampler:
         self._agent = agent
         self._noise_size = noise_size
         self._memory = np.zeros((ROWS, agent.memory_size), np.float32)
-        self._policy = tf.function(
+        self._policy = Compiled(
             lambda stack, first, memory, noise: agent.policy(
                 stack, first, memory, sampling.Noise(noise), agent.evaluation_mode
             ),
-            autograph=False,
+            jit_compile=False,
         )
 
     def draw(self, rng: np.random.Generator) -> np.ndarray:
@@ -103,8 +103,7 @@ class _Sampler:
         """Returns the action, the next memory and the policy's extras."""
         feedback = self._agent.memory_feedback
         memory = feedback(self._memory, None, reward) if feedback else self._memory
-        choice = self._policy(stack, first, memory, noise)
-        action, memory, extras = specs.map_nest(np.asarray, tuple(choice))
+        action, memory, extras = self._policy(stack, first, memory, noise)
         if epsilon := self._agent.epsilon_eval:
             random = self._random_actions(observation, noise[:, :-1])
             action = specs.where(noise[:, -1] < epsilon, random, action)
