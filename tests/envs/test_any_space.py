@@ -3,6 +3,8 @@
 import contextlib
 import functools
 import re
+import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
@@ -11,9 +13,9 @@ import pytest
 import tensorflow as tf
 import toys
 from gymnasium import spaces
-from hypothesis import HealthCheck, event, example, given, settings
+from hypothesis import HealthCheck, event, example, given, seed, settings
 from hypothesis import strategies as st
-from support import assert_same_run
+from support import assert_same_run, environment
 
 import tfagents_lite
 from tfagents_lite import UserError, agents, networks, specs
@@ -215,6 +217,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:.*WARN")
 @given(*CASES)
 @example(VECTOR, UNSORTED, True, 1)
 @example(spaces.Dict({2: VECTOR, 10: spaces.Discrete(3)}), UNSORTED, True, 2)
+@example(spaces.Dict([("a", VECTOR), (0.5, VECTOR)]), spaces.Discrete(2), False, 2)
 @example(spaces.Dict({"$array": VECTOR}), UNSORTED, False, 1)
 @example(
     spaces.Dict({"a/b": VECTOR, "a": spaces.Dict(b=VECTOR)}),
@@ -229,9 +232,13 @@ def test_a_few_spaces_go_through_every_command_or_are_refused(
 
 
 @pytest.mark.slow
-@settings(max_examples=200, **SLOW_IS_FINE)
-@given(*CASES)
-def test_many_spaces_go_through_every_command_or_are_refused(
-    observations, actions, masked, stack_size
-):
-    go_through_every_command(observations, actions, masked, stack_size)
+@pytest.mark.parametrize("share", range(4))
+def test_many_spaces_go_through_every_command_or_are_refused(share):
+    """One process has no room for the compiled code of all 200 cases."""
+    arguments = [sys.executable, __file__, str(share)]
+    assert subprocess.run(arguments, env=environment()).returncode == 0
+
+
+if __name__ == "__main__":
+    many = settings(max_examples=50, deadline=None, database=None, **SLOW_IS_FINE)
+    seed(int(sys.argv[1]))(many(given(*CASES)(go_through_every_command)))()

@@ -11,7 +11,7 @@ import tensorflow as tf
 from tensorflow.python import pywrap_tfe
 from tensorflow.python.eager import context, core
 
-from tfagents_lite.device import determinism
+from tfagents_lite.device import code_space, determinism
 from tfagents_lite.device.inputs import Inputs
 
 _log = logging.getLogger(__name__)
@@ -42,6 +42,8 @@ class Trace:
         self._needs_determinism = deterministic
 
     def compile(self, tensors: list[tf.Tensor], jit_compile: bool) -> None:
+        if jit_compile:
+            code_space.check()
         self.graph_function = tf.function(
             self._packed, jit_compile=jit_compile, autograph=False
         )
