@@ -68,7 +68,7 @@ class Text(files.TableFile):
         self._in_every_step = self._places(
             [*columns.observation, *filter(None, (columns.episode, columns.time))]
         )
-        self._is_first_pass = True
+        self._left_out: list[int] | None = None  # The first pass finds these rows.
 
     def first_row(self) -> list[Any]:
         return self._first_row
@@ -80,7 +80,8 @@ class Text(files.TableFile):
         return bool(re.fullmatch(self._asides.possible, cell, re.IGNORECASE))
 
     def _batches(self, places: Sequence[int]) -> files.Batches:
-        if self._is_first_pass:
+        is_first_pass = self._left_out is None
+        if is_first_pass:
             self._check_quotes()
         left_out: list[int] = []
         skipped: list[int] = []
@@ -104,7 +105,11 @@ class Text(files.TableFile):
                     rows = last + 1 + np.arange(len(batch) + len(skipped))
                     rows = rows[~np.isin(rows, skipped)][: len(batch)]
                     last = rows.max(initial=last)
-                    if (is_aside := self._find_asides(batch, rows)).any():
+                    if self._left_out is None:
+                        is_aside = self._find_asides(batch, rows)
+                    else:
+                        is_aside = np.isin(rows, self._left_out)
+                    if is_aside.any():
                         left_out += rows[is_aside].tolist()
                         batch, rows = batch.filter(~is_aside), rows[~is_aside]
                     yield [batch[str(place)] for place in places], rows
@@ -116,14 +121,14 @@ class Text(files.TableFile):
                     f"{self._width}: {ragged[0].text[:80]!r}"
                 ) from None
             raise
-        if left_out and self._is_first_pass:
+        if left_out and is_first_pass:
             _log.info(
                 "In %s, %d row(s) are comments or totals, and are left out: %s.",
                 self.title,
                 len(left_out),
                 textwrap.shorten(", ".join(map(str, sorted(left_out)[:30])), 60),
             )
-        self._is_first_pass = False
+        self._left_out = left_out
 
     def _find_asides(self, batch: pa.RecordBatch, rows: np.ndarray) -> np.ndarray:
         """Returns which rows are comments or totals, and refuses one that may be a step too."""
