@@ -142,6 +142,7 @@ def test_flags_alone_divide_a_table_into_episodes(
             '"two\nlines"', "n", 1
         ),
         lambda text: text.replace("\n", "\r"),
+        lambda text: text.replace("end\n", "end\n" + "# A setting\n" * 150),
         lambda text: text.replace("end\n", "end\n,s,m³/h,,€,\n").replace(
             "-1.5", "(1.5)"
         ),

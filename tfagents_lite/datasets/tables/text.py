@@ -53,8 +53,8 @@ class Text(files.TableFile):
             _log.info("%s, row %d, is taken for units.", path, self._header_row)
         body = [line for line in lines[self._header_row :] if not self._is_blank(line)]
         self.num_rows = len(body) * path.stat().st_size // len(head)
+        body = [line for line in body if self.separator in line or line[0] != "#"]
         rows = [_cells(line, self.separator) for line in body[:_SAMPLE_ROWS]]
-        rows = [row for row in rows if len(row) > 1 or not row[0].startswith("#")]
         if not rows:
             raise errors.UserError(f"{path} has no rows of data.")
         are_actions = 0 in self._places(columns.action)
