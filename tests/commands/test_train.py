@@ -34,6 +34,11 @@ def test_a_seed_fixes_the_run_and_config_gin_repeats_it(tmp_path):
     assert default in (tmp_path / "a/config.gin").read_text()
 
 
+def test_an_info_key_that_no_step_has_gets_one_warning(tmp_path, caplog):
+    train(tmp_path, "Runner.info_keys = ['absent']", "Runner.log_period = 30")
+    assert caplog.text.count("no info has had the key 'absent'") == 1
+
+
 def test_workers_give_the_same_run(tmp_path):
     for workers in (0, 2):
         train(
