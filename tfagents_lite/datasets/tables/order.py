@@ -21,11 +21,14 @@ _NO_TIME_NAME = re.compile(r"(?i)left|remain|due|deadline|expir|version|firmware
 
 
 def check_oldest_first(
-    table: files.TableFile, columns: Columns, episodes: Episodes
+    table: files.TableFile, columns: Columns, episodes: Episodes, rows: np.ndarray
 ) -> None:
     """One column that agrees with the file is enough, as others may be deadlines.
 
     A clock alone is not enough, since the days may run backwards.
+
+    Args:
+        rows: The number of each row that `episodes` has a destination for.
     """
     disagree = []
     for name, cell in zip(table.header, table.first_row()):
@@ -35,7 +38,7 @@ def check_oldest_first(
         # A column with another role may hold durations, which go up and down.
         may_wander = fold(name) in map(fold, columns.names)
         is_clock = re.fullmatch(times.TIME_OF_DAY, str(cell), re.IGNORECASE)
-        for falls in _falls(table, name, columns, episodes):
+        for falls in _falls(table, name, columns, episodes, rows):
             # A counter falls when it starts again, but never twice running.
             falls_twice = (falls[1:] & falls[:-1]).any()
             if falls.mean() > 0.75 or (falls_twice and not may_wander):
@@ -52,14 +55,18 @@ def check_oldest_first(
 
 
 def _falls(
-    table: files.TableFile, name: str, columns: Columns, episodes: Episodes
+    table: files.TableFile,
+    name: str,
+    columns: Columns,
+    episodes: Episodes,
+    rows: np.ndarray,
 ) -> list[np.ndarray]:
     """Returns whether each change of a column within an episode is a fall.
 
     There is one array for each way to read its dates, and none if it holds no times.
     """
     reader = times.Times(table, Cells(table, columns.decimal), name, columns.date_order)
-    rows = [np.zeros(0, int)]
+    timed_rows = [np.zeros(0, int)]
     try:
         for chunk in table.chunks([name]):
             if files.is_text(cells := chunk.cells[name]):  # Such as 'unknown'.
@@ -67,11 +74,11 @@ def _falls(
                 chunk = files.Chunk({name: cells.filter(kept)}, chunk.rows[kept])
             if len(chunk.rows):
                 reader.add(chunk)
-                rows.append(chunk.rows)
+                timed_rows.append(chunk.rows)
     except errors.UserError:
         return []
     _, steps, cells = np.intersect1d(
-        table.row_numbers(), np.concatenate(rows), True, return_indices=True
+        rows, np.concatenate(timed_rows), True, return_indices=True
     )
     places = episodes.destination[steps]
     order = places.argsort()

@@ -79,8 +79,11 @@ class _Reader:
         if spec.action_space is specs.UNKNOWN:
             actions = {name: inference.Values(name) for name in columns.action}
         finder = EpisodeFinder(self._table, self._cells, columns)
+        rows = []
         for chunk in self._table.chunks():
             finder.add(chunk)
+            if not columns.time:
+                rows.append(chunk.rows)
             for name, values in observations.items():
                 values.add_numbers(self._cells.numbers(chunk, name))
             for name, values in actions.items():
@@ -89,7 +92,9 @@ class _Reader:
         episodes = finder.finish()
         check_not_empty(episodes.has_action)
         if not columns.time:
-            order.check_oldest_first(self._table, columns, episodes)
+            order.check_oldest_first(
+                self._table, columns, episodes, np.concatenate(rows)
+            )
         if observations:
             space = inference.box(*zip(*(x.bounds for x in observations.values())))
             spec = dataclasses.replace(spec, observation_space=space)

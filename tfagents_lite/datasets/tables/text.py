@@ -83,6 +83,7 @@ class Text(files.TableFile):
         is_first_pass = self._left_out is None
         if is_first_pass:
             self._check_quotes()
+        wanted = [*places, *self._in_every_step] if is_first_pass else places
         left_out: list[int] = []
         skipped: list[int] = []
         ragged: list[Any] = []
@@ -99,7 +100,7 @@ class Text(files.TableFile):
 
         last = self._header_row
         try:
-            with self._open(places, on_other_width) as reader:
+            with self._open(wanted, on_other_width) as reader:
                 for batch in reader:
                     skipped[:] = [row for row in skipped if row > last]
                     rows = last + 1 + np.arange(len(batch) + len(skipped))
@@ -170,11 +171,8 @@ class Text(files.TableFile):
                         break
 
     def _open(self, places: Sequence[int], on_other_width: Any) -> Any:
-        # The columns with a role decide which rows are steps, whichever columns are wanted.
-        # The first shows comments and totals. Unless it is wanted, its encoding does not matter.
-        kinds = {"0": pa.binary()} | {
-            str(place): pa.string() for place in (*self._places(self.names), *places)
-        }
+        # The first column shows comments and totals. Unless it is wanted, it stays undecoded.
+        kinds = {"0": pa.binary()} | {str(place): pa.string() for place in places}
         return pyarrow.csv.open_csv(
             self._path,
             pyarrow.csv.ReadOptions(

@@ -87,8 +87,10 @@ class Times:
 
         Further apart, a clock or a calendar may have started again between them.
         """
-        if self.lacks_dates or self.lacks_years:
-            return HALF_A_DAY * self.lacks_dates
+        if self.lacks_dates:
+            return HALF_A_DAY
+        if self.lacks_years:
+            return 0
         cycle = _CYCLES.get(self._name.lower(), 0)
         return cycle / 2 if cycle and times.max() <= cycle else np.inf
 

@@ -19,13 +19,11 @@ class InMemory(files.TableFile):
     def __init__(self, data: Any, names: Sequence[str]) -> None:
         if hasattr(data, "iloc"):  # Pandas: an index is a column too.
             parts = [*data.items()]
+            has_dates = data.index.dtype.kind == "M"
             parts += [
                 (name or "index", data.index.get_level_values(level))
                 for level, name in enumerate(data.index.names)
-                if (name or "index") not in data.columns
-                and (
-                    name or data.index.dtype.kind == "M"
-                )  # Or it has no name, but dates.
+                if (name or has_dates) and (name or "index") not in data.columns
             ]
         elif isinstance(data, dict):
             parts = [*data.items()]
